@@ -1,0 +1,9 @@
+"""Reinforcement learning in JAX: environments, agents and sweeps fused into compiled loops.
+
+The public names are listed in `__init__.pyi`. Each is imported when it is first used, so `import jaxrl` is instant
+and leaves JAX unconfigured.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

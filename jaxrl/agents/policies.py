@@ -1,0 +1,151 @@
+"""Trained behaviour, apart from the agent that learned it."""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.blocks.distributions import Categorical, Gaussian
+from jaxrl.blocks.exploration import epsilon_greedy
+from jaxrl.blocks.networks import Network
+from jaxrl.blocks.normalizing import Observer
+from jaxrl.core import keys, short_axis, trees
+from jaxrl.core.errors import InputError
+from jaxrl.core.settings import Settings, require, static
+from jaxrl.envs.base import Env
+from jaxrl.envs.spaces import Box, Dict, Discrete, Space
+
+
+class Policy(Settings):
+    """A pytree that maps raw observations to actions. A subclass gives its fields and `act`."""
+
+    observation_space: Space
+    action_space: Space
+
+    def init(self) -> Any:
+        """The memory at the start of an episode; empty for a policy that has none."""
+        return ()
+
+    def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Any]:
+        """The new memory and the actions for a batch of observations: sampled with a key, greedy without."""
+        raise NotImplementedError(f"{type(self).__name__} has no act.")
+
+    def step(self, carry: Any, obs: Any, key: Array | None = None) -> tuple[Any, Any]:
+        """`act` for one observation or a batch. The memory from `init` serves for either."""
+        return _step(self, carry, _as_arrays(self.observation_space, obs), key)
+
+    def __call__(self, obs: Any) -> Any:
+        """The greedy action for one observation, or for each of a batch."""
+        return _greedy(self, _as_arrays(self.observation_space, obs))
+
+    def check(self, env: Env) -> None:
+        """Refuse an environment whose observations or actions are not shaped as this policy's are."""
+        for role in ("observation", "action"):
+            own, given = (getattr(owner, f"{role}_space") for owner in (self, env))
+            if _outline(own) != _outline(given):
+                raise InputError(f"The policy's {role}s are {_outline(own)}, but the environment's are {_outline(given)}.")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one safetensors file that `jaxrl.load_policy` reads."""
+        from jaxrl.storage.policy_file import write_policy
+
+        write_policy(path, self)
+
+
+def _outline(space: Any) -> Any:
+    if isinstance(space, Dict):
+        return {name: _outline(part) for name, part in space.spaces.items()}
+    return f"Box{space.shape}" if isinstance(space, Box) else repr(space)
+
+
+def _as_arrays(space: Space, obs: Any) -> Any:
+    """Observations as arrays, refusing any that indexing or broadcasting would misread in silence."""
+    if isinstance(space, Dict):
+        if not isinstance(obs, dict) or obs.keys() != space.spaces.keys():
+            raise InputError(f"An observation must be a dictionary with the keys {sorted(space.spaces)}.")
+        return {name: _as_arrays(part, obs[name]) for name, part in space.spaces.items()}
+    obs = obs if isinstance(obs, jax.Array) else np.asarray(obs)
+    if isinstance(space, Box) and obs.shape[obs.ndim - len(space.shape) :] != space.shape:
+        raise InputError(f"An observation must have the shape {space.shape}, or be a batch of those, not {obs.shape}.")
+    if isinstance(space, Discrete) and not isinstance(obs, jax.core.Tracer):
+        states = np.asarray(obs)
+        if states.dtype.kind not in "iu" or ((states < 0) | (states >= space.n)).any():
+            raise InputError(f"An observation must be an integer from 0 to {space.n - 1}, not {states}.")
+    return obs
+
+
+@jax.jit
+def _step(policy: Policy, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Any]:
+    example, blank = policy.observation_space.example(), policy.init()
+    first, first_example = jax.tree.leaves(obs)[0], jax.tree.leaves(example)[0]
+    batch_shape = first.shape[: first.ndim - first_example.ndim]
+
+    def as_rows(leaf: Array, single: Array) -> Array:
+        return jnp.broadcast_to(leaf, (*batch_shape, *single.shape)).reshape(-1, *single.shape).astype(single.dtype)
+
+    carry, obs = jax.tree.map(as_rows, (carry, obs), (blank, example))
+    rows = policy.act(carry, obs, None if key is None else keys.fast_key(key))
+    return jax.tree.map(lambda leaf: leaf.reshape((*batch_shape, *leaf.shape[1:])), rows)
+
+
+@jax.jit
+def _greedy(policy: Policy, obs: Any) -> Any:
+    require(not jax.tree.leaves(policy.init()), "This policy has memory: call policy.init(), then policy.step.")
+    return _step(policy, policy.init(), obs, None)[1]
+
+
+class ValuePolicy(Policy):
+    """Takes the action of highest value, the first of equals. With a key it is ε-greedy."""
+
+    epsilon: float = 0.0
+
+    def values(self, obs: Any) -> Array:
+        """The value of every action for a batch of observations."""
+        raise NotImplementedError
+
+    def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Array]:
+        values = self.values(obs)
+        return carry, short_axis.argmax(values) if key is None else epsilon_greedy(key, values, self.epsilon)
+
+
+class TablePolicy(ValuePolicy):
+    """Looks up its action values in a table of shape [state, action]."""
+
+    q: Array
+
+    def values(self, obs: Array) -> Array:
+        return trees.take(jnp.asarray(self.q), obs)
+
+
+class NetworkPolicy(Policy):
+    """A policy with a network, and with the statistics that its observations are normalised by."""
+
+    network: Network = static()
+    params: Any
+    moments: Any = None
+
+    def outputs(self, obs: Any) -> Array:
+        return self.network(self.params, Observer(self.observation_space, self.moments).encode(obs))
+
+
+class ActorPolicy(NetworkPolicy):
+    """A network that gives a distribution: logits of discrete actions, or the mean of continuous ones.
+
+    Continuous actions are drawn in units in which the bounds are -1 and 1.
+    """
+
+    log_std: Array | None = None
+
+    def distribution(self, outputs: Array) -> Categorical | Gaussian:
+        return Categorical(outputs) if self.log_std is None else Gaussian(outputs, self.log_std)
+
+    def to_action(self, draw: Array) -> Array:
+        space = self.action_space
+        return space.from_unit(draw.reshape(-1, *space.shape)) if isinstance(space, Box) else draw
+
+    def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Array]:
+        distribution = self.distribution(self.outputs(obs))
+        return carry, self.to_action(distribution.mode() if key is None else distribution.sample(key))

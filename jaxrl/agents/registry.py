@@ -1,0 +1,66 @@
+"""The built-in agents by name, and their tuned presets."""
+
+import functools
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxrl.agents.base import Agent
+from jaxrl.agents.dqn import DQN
+from jaxrl.agents.policies import Policy
+from jaxrl.agents.ppo import PPO
+from jaxrl.agents.q_learning import QLearning
+from jaxrl.core.errors import unknown
+from jaxrl.envs.registry import EnvLike, make
+from jaxrl.storage.policy_file import read_policy
+
+AGENTS: dict[str, Callable[..., Agent]] = {
+    "q-learning": QLearning,
+    "dqn": DQN,
+    "ppo": PPO,
+}
+
+
+def preset(name: str, env: EnvLike) -> Agent:
+    """The agent called `name` with the settings tuned for `env`, or with its defaults if none were.
+
+    >>> preset("q-learning", "FrozenLake8x8-v1").num_envs
+    1
+    """
+    settings = {setting: value for setting, value in _tuned(name, env).items() if setting != "steps"}
+    return AGENTS[name](**settings)
+
+
+def preset_steps(name: str, env: EnvLike) -> int | None:
+    """The step budget that goes with `preset(name, env)`, if there is one."""
+    return _tuned(name, env).get("steps")
+
+
+def load_policy(path: str | os.PathLike[str], like: Any = None) -> Policy:
+    """The policy in a file from `policy.save`. If it uses your own network or class, pass its agent as `like`."""
+    policy: Policy = jax.device_put(read_policy(path, like))
+    return policy
+
+
+@functools.cache
+def presets() -> dict[str, dict[str, dict[str, Any]]]:
+    """Settings by agent name, then by environment name."""
+    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+
+
+def _tuned(name: str, env: EnvLike) -> dict[str, Any]:
+    if name not in AGENTS:
+        raise unknown("agent", name, AGENTS)
+    by_env, given = presets().get(name, {}), make(env)
+    if isinstance(env, str) and env in by_env:
+        return by_env[env]
+    for env_name, settings in by_env.items():
+        # Changed physics keeps the preset; another map is another task.
+        known = make(env_name)
+        if type(known) is type(given) and getattr(known, "map", None) == getattr(given, "map", None):
+            return settings
+    return {}

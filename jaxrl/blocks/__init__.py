@@ -1,0 +1,1 @@
+"""The mathematics that agents share, each piece written once."""

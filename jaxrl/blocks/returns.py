@@ -1,0 +1,43 @@
+"""Targets built from rewards. Time is the first axis throughout.
+
+An episode's end does two separate things: a termination stops the bootstrap, and either kind of end stops a trace.
+"""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def td_target(reward: Array, next_value: Array, terminated: Array, gamma: float | Array) -> Array:
+    """The reward, plus the discounted value of what follows unless the episode truly ended (Sutton, 1988)."""
+    return reward + jnp.where(terminated, 0, gamma * next_value)
+
+
+def backward_sum(terms: Array, carry_over: Array) -> Array:
+    """`sums[t] = terms[t] + carry_over[t] * sums[t + 1]`, with nothing after the last step."""
+    chex.assert_equal_shape([terms, carry_over])
+
+    def add(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        now = step[0] + step[1].astype(terms.dtype) * later
+        return now, now
+
+    return jax.lax.scan(add, jnp.zeros_like(terms[0]), (terms, carry_over), reverse=True, unroll=4)[1]
+
+
+def discounted_returns(reward: Array, done: Array, gamma: float) -> Array:
+    """The discounted sum of the rewards from each step to the end of its episode.
+
+    >>> discounted_returns(jnp.array([-1.0, -1.0, 10.0]), jnp.array([False, False, True]), 0.9).round(4)
+    Array([ 6.2,  8. , 10. ], dtype=float32)
+    """
+    return backward_sum(reward, jnp.where(done, 0, gamma))
+
+
+def advantages(
+    reward: Array, value: Array, next_value: Array, terminated: Array, truncated: Array, gamma: float, lam: float
+) -> Array:
+    """Generalised advantage estimates (Schulman et al., 2016). `next_value[t]` is that of the true next state."""
+    chex.assert_equal_shape([reward, value, next_value, terminated, truncated])
+    errors = td_target(reward, next_value, terminated, gamma).astype(value.dtype) - value
+    return backward_sum(errors, jnp.where(terminated | truncated, 0, gamma * lam))

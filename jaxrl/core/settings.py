@@ -1,0 +1,207 @@
+"""Frozen pytrees of named settings: the base of environments, agents, spaces and policies."""
+
+import dataclasses
+import functools
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import InputError, unknown, whole_number
+
+INT32_MAX = 2**31 - 1
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Range(NamedTuple):
+    """The numbers that a setting accepts. No range holds NaN or an infinity."""
+
+    low: float = -FLOAT32_MAX
+    high: float = FLOAT32_MAX
+    excludes_low: bool = False
+
+    def holds(self, value: Any) -> bool:
+        inside = ((value > self.low) if self.excludes_low else (value >= self.low)) & (value <= self.high)
+        return inside if isinstance(inside, bool) else bool(inside.all())
+
+    def __str__(self) -> str:
+        limits = []
+        if self.low > -FLOAT32_MAX:
+            limits.append(f"{'above' if self.excludes_low else 'at least'} {self.low:,}")
+        limits.append(f"at most {self.high:,}" if self.high < FLOAT32_MAX else "finite")
+        return " and ".join(limits)
+
+
+FINITE = Range()
+POSITIVE = Range(0, excludes_low=True)
+NON_NEGATIVE = Range(0)
+FRACTION = Range(0, 1)
+POSITIVE_FRACTION = Range(0, 1, excludes_low=True)
+COUNT = Range(1, INT32_MAX)
+COUNT_OR_ZERO = Range(0, INT32_MAX)
+
+Allowed = Range | tuple[str, ...]
+
+
+def setting(default: Any = dataclasses.MISSING, doc: str = "", within: Allowed = FINITE) -> Any:
+    """A field whose numbers are traced, so that all its values share one compiled program."""
+    return dataclasses.field(default=default, metadata={"doc": doc, "within": within})
+
+
+def static(default: Any = dataclasses.MISSING, doc: str = "", within: Allowed = FINITE) -> Any:
+    """A field that changes a shape or a code path, so that each of its values compiles again."""
+    return dataclasses.field(default=default, metadata={"doc": doc, "within": within, "static": True})
+
+
+def require(condition: Any, message: str) -> None:
+    """Raise `InputError(message)` if `condition` is known to be false. A traced condition passes."""
+    if condition is not True and not isinstance(condition, jax.core.Tracer) and not np.all(condition):
+        raise InputError(message)
+
+
+class Field(NamedTuple):
+    """What a `Settings` class knows about one of its fields."""
+
+    name: str
+    default: Any
+    doc: str
+    within: Allowed
+    is_static: bool
+    types: frozenset[str]
+
+    def clean(self, value: Any) -> Any:
+        """`value` in the one form that it is kept in: an int given for a float must not compile again."""
+        if isinstance(value, jax.core.Tracer):
+            require(not self.is_static, f"{self.name} changes a shape or a code path, so it cannot be traced.")
+            return value
+        if (value is None and "None" in self.types) or (callable(value) and len(self.types - {"None"}) > 1):
+            return value
+        if "tuple[int, ...]" in self.types:
+            items = value if isinstance(value, list | tuple) else [value]
+            return tuple(self._number(item, whole=True) for item in items)
+        if "float" in self.types or "int" in self.types:
+            return self._number(value, whole="float" not in self.types)
+        if "bool" in self.types:
+            require(isinstance(value, bool | np.bool_), f"{self.name} must be true or false, not {value!r}.")
+            return bool(value)
+        if not isinstance(self.within, Range) and value not in self.within:
+            raise unknown(self.name, value, self.within)
+        return value
+
+    def _number(self, value: Any, whole: bool) -> Any:
+        if isinstance(value, np.ndarray | np.generic | jax.Array) and value.ndim == 0:
+            value = value.item()
+        is_batch = isinstance(value, np.ndarray | jax.Array) and not self.is_static
+        if not is_batch:
+            if isinstance(value, bool) or not isinstance(value, int | float):
+                raise InputError(f"{self.name} must be a number, not {value!r}.")
+            value = whole_number(self.name, value, -math.inf, INT32_MAX) if whole else float(value)
+        if isinstance(self.within, Range) and not self.within.holds(value):
+            raise InputError(f"{self.name} must be {self.within}, not {value}.")
+        return value
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Settings:
+    """A frozen dataclass that is a pytree: its numbers are leaves, and `static` fields are structure.
+
+    Subclasses only list their fields. Flags, text and functions are static without being marked.
+    Derive constants in properties: a value stored at construction would go stale in a sweep.
+    """
+
+    fields: ClassVar[Mapping[str, Field]] = {}
+    positional: ClassVar[tuple[str, ...]] = ()  # the fields that may be given without their names
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=True)  # type: ignore[call-overload]
+        cls.fields = {field.name: _read_field(field) for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+        jax.tree_util.register_pytree_with_keys(
+            cls, _flatten_with_names, functools.partial(_unflatten, cls), flatten_func=_flatten
+        )
+
+    def __init__(self, *values: Any, **settings: Any) -> None:
+        name = type(self).__name__
+        require(len(values) <= len(self.positional), f"Give the settings of {name} by name.")
+        given = dict(**dict(zip(self.positional, values)), **settings)
+        self._assign({field.name: field.default for field in self.fields.values()} | given)
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with some settings changed."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        copy._assign(changes)
+        return copy
+
+    def convert(self, name: str, value: Any) -> Any:
+        """The value to keep for a setting. Override this to accept other forms of it."""
+        return self.fields[name].clean(value)
+
+    def validate(self) -> None:
+        """Check the settings against each other, with `jaxrl.require`."""
+
+    def _assign(self, settings: Mapping[str, Any]) -> None:
+        for name, value in settings.items():
+            if name not in self.fields:
+                raise unknown(f"{type(self).__name__} setting", name, self.fields)
+            if value is dataclasses.MISSING:
+                raise InputError(f"{type(self).__name__} needs the setting {name!r}.")
+            vars(self)[name] = self.convert(name, value)
+        self.validate()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise dataclasses.FrozenInstanceError(f"{type(self).__name__} is frozen; use .replace({name}=...).")
+
+    def __eq__(self, other: object) -> bool:
+        (leaves, structure), (other_leaves, other_structure) = jax.tree.flatten(self), jax.tree.flatten(other)
+        return structure == other_structure and all(map(np.array_equal, leaves, other_leaves))  # type: ignore[operator]
+
+    def __hash__(self) -> int:
+        return hash(jax.tree.structure(self))
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if type(value) is not type(self.fields[name].default) or value != self.fields[name].default
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def _read_field(field: dataclasses.Field[Any]) -> Field:
+    annotation = field.type if isinstance(field.type, str) else inspect.formatannotation(field.type)
+    types = frozenset(annotation.split(" | "))
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    is_static = field.metadata.get("static", types <= {"bool", "str", "None"})
+    doc, within = field.metadata.get("doc", ""), field.metadata.get("within", FINITE)
+    return Field(field.name, default, doc, within, is_static, types)
+
+
+Structure = tuple[tuple[str, ...], tuple[tuple[str, Any], ...]]
+
+
+def _flatten(settings: Settings) -> tuple[list[Any], Structure]:
+    values, names, leaves, fixed = vars(settings), [], [], []
+    for name, field in settings.fields.items():
+        value = values[name]
+        if field.is_static or (callable(value) and not isinstance(value, Settings)):
+            fixed.append((name, value))
+        else:
+            names.append(name)
+            leaves.append(value)
+    return leaves, (tuple(names), tuple(fixed))
+
+
+def _flatten_with_names(settings: Settings) -> tuple[list[tuple[Any, Any]], Structure]:
+    leaves, structure = _flatten(settings)
+    return list(zip(map(jax.tree_util.GetAttrKey, structure[0]), leaves)), structure
+
+
+def _unflatten(cls: type[Settings], structure: Structure, leaves: Any) -> Settings:
+    # JAX rebuilds trees around placeholders, so nothing is checked here.
+    settings = object.__new__(cls)
+    vars(settings).update(zip(structure[0], leaves))
+    vars(settings).update(structure[1])
+    return settings

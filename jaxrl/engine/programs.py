@@ -1,0 +1,111 @@
+"""The three compiled programs that train a tile of runs: start, advance and assess."""
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.agents.base import Agent
+from jaxrl.core import keys, trees
+from jaxrl.core.compiling import compiler_options
+from jaxrl.engine import loop
+from jaxrl.engine.evaluation import episode_returns, has_diverged
+from jaxrl.engine.placement import cores
+from jaxrl.envs.base import Env
+
+
+class Inputs(NamedTuple):
+    """All that tells one run from another. In a tile, every leaf has a row for each run."""
+
+    agent: Agent
+    env: Env
+    seed: Any
+
+
+class Assessment(NamedTuple):
+    score: Array
+    diverged: Array
+    curves: dict[str, Array]
+    learned: Any
+
+
+def _over_tile(function: Callable[..., Any], inputs: Inputs, *rows: Any) -> Any:
+    """`function(agent, env, key, *rows)` for each run. One run goes without vmap, which keeps its products plain."""
+
+    def one(inputs: Inputs, *rows: Any) -> Any:
+        return function(inputs.agent, inputs.env, keys.seed_key(inputs.seed), *rows)
+
+    if len(inputs.seed) > 1:
+        return jax.vmap(one)(inputs, *rows)
+    return trees.repeat(one(*trees.take((inputs, *rows), 0)), 1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def start(log_points: int, inputs: Inputs, learned: Any) -> loop.Run:
+    return _over_tile(lambda *run: loop.start(*run, log_points, learned), inputs)
+
+
+@functools.partial(jax.jit, donate_argnums=1)
+def advance(inputs: Inputs, run: loop.Run, edges: Array, first: Array, last: Array) -> loop.Run:
+    return _over_tile(lambda *run: loop.advance(*run, edges, first, last), inputs, run)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def assess(episodes: int, inputs: Inputs, run: loop.Run, iteration: Array, max_steps: Array) -> Assessment:
+    def one(agent: Agent, env: Env, key: Array, run: loop.Run) -> Assessment:
+        key = jax.random.fold_in(loop.RunKeys.of(key).evaluation, iteration)
+        score = episode_returns(agent.policy(run.state), env, key, episodes, max_steps).mean()
+        diverged = has_diverged(agent, run.state) | ~jnp.isfinite(score)
+        return Assessment(jnp.where(diverged, jnp.nan, score), diverged, loop.curves(run.log), agent.learned(run.state))
+
+    return _over_tile(one, inputs, run)
+
+
+class Programs(NamedTuple):
+    """The programs for one shape of tile on one lane. They compile in the background, side by side."""
+
+    start: Future[Any]
+    advance: Future[Any]
+    assess: Future[Any]
+    run_shapes: loop.Run
+
+    @classmethod
+    def build(cls, lane: Any, inputs: Inputs, learned: Any, log_points: int, episodes: int) -> "Programs":
+        def shapes(tree: Any) -> Any:
+            return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=lane), tree)
+
+        count, edges = shapes([jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((), (log_points,))])
+        inputs, learned = shapes((inputs, learned))
+        # Traced here, in the caller's thread, so that the caller's JAX settings apply.
+        with jax.set_mesh(lane.mesh) if hasattr(lane, "mesh") else contextlib.nullcontext():
+            started = start.trace(log_points, inputs, learned)
+            run = shapes(started.out_info)
+            advancing = _compile(advance.trace(inputs, run, edges, count, count), lane)
+            starting = _compile(started, lane)
+            return cls(starting, advancing, _compile(assess.trace(episodes, inputs, run, count, count), lane), run)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.start.done() and self.advance.done()
+
+
+# JAX returns the same jaxpr for the same shapes and settings, so an entry lives as long as JAX's own trace.
+_compiled: weakref.WeakKeyDictionary[Any, dict[Any, Future[Any]]] = weakref.WeakKeyDictionary()
+
+
+@functools.cache
+def _compilers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(2, cores()), "jaxrl-compile")
+
+
+def _compile(traced: Any, lane: Any) -> Future[Any]:
+    by_lane = _compiled.setdefault(traced.jaxpr, {})
+    if lane not in by_lane:
+        by_lane[lane] = _compilers().submit(traced.lower().compile, compiler_options())
+    return by_lane[lane]

@@ -1,0 +1,137 @@
+"""Training one tile of runs in chunks, with the host stepping in only between them."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl.core import trees
+from jaxrl.engine import loop
+from jaxrl.engine.programs import Inputs, Programs
+from jaxrl.storage.checkpoints import Checkpoints
+from jaxrl.storage.files import Arrays, from_arrays, to_arrays
+from jaxrl.storage.outcomes import Outcome
+
+CHUNK_SECONDS = 0.25  # long enough to hide the host, short enough to answer Ctrl-C
+MAX_SAVING_SHARE = 0.02
+
+
+class Snapshot(NamedTuple):
+    """Runs between two chunks. Every leaf has a row for each run."""
+
+    run: loop.Run
+    evaluations: Any  # [run, log point]: greedy scores during training, NaN where there are none
+
+
+@dataclass
+class Pace:
+    """The iterations in a chunk. Tiles of one shape share it, so only the first has to find it."""
+
+    iterations: int = 1
+
+    def adjust(self, iterations: int, seconds: float) -> None:
+        fitting = int(iterations * CHUNK_SECONDS / max(seconds, 1e-6))
+        if fitting < iterations or iterations == self.iterations:
+            self.iterations = max(1, min(fitting, 16 * iterations))
+
+
+@dataclass
+class Tile:
+    """Runs that train side by side up to the iteration `until`."""
+
+    runs: np.ndarray
+    inputs: Inputs  # padded to the tile's width with repeats of the last run
+    programs: dict[Any, Programs]  # by lane
+    pace: Pace
+    edges: np.ndarray
+    evaluation_points: np.ndarray  # the log points at which to score the greedy policy
+    until: int
+    begin: tuple[int, Snapshot] | None = None  # where to start, if not from a checkpoint or from scratch
+    hand_back: bool = False  # whether to return the last snapshot, on its device, instead of storing it
+
+
+class Chunk(NamedTuple):
+    """Word that a tile has moved on. `curves` is there only if asked for, and holds every log point."""
+
+    tile: Tile
+    first: int
+    last: int
+    is_resumed: bool = False
+    curves: Arrays | None = None
+
+
+@dataclass
+class Trainer:
+    """What the tiles of one sweep share."""
+
+    learned: Any
+    eval_max_steps: int
+    checkpoints: Checkpoints
+    save_seconds: float | None  # None without a folder: then only pauses are stored
+    report: Callable[[Chunk], None]
+    report_curves: bool
+    stop: threading.Event
+
+    def train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None]:
+        programs, inputs = tile.programs[lane], jax.device_put(tile.inputs, lane)
+        iteration, (run, evaluations) = self._begin(tile, programs, inputs, lane)
+        advance = programs.advance.result()
+        self.report(Chunk(tile, 0 if tile.begin is None else tile.begin[0], iteration, is_resumed=True))
+        next_save = time.monotonic() + (self.save_seconds or 0)
+
+        def assess() -> Any:
+            return programs.assess.result()(inputs, run, np.int32(iteration), np.int32(self.eval_max_steps))
+
+        while iteration < tile.until and not self.stop.is_set():
+            due = [point for point in tile.evaluation_points if tile.edges[point] > iteration][:1]
+            first, began = iteration, time.monotonic()
+            iteration = min(first + tile.pace.iterations, tile.until, *tile.edges[due].tolist())
+            run = jax.block_until_ready(advance(inputs, run, tile.edges, np.int32(first), np.int32(iteration)))
+            tile.pace.adjust(iteration - first, time.monotonic() - began)
+            if due and iteration == tile.edges[due[0]]:
+                evaluations[:, due[0]] = assess().score
+            curves = _curves(tile, loop.curves(jax.device_get(run.log), np), evaluations) if self.report_curves else None
+            self.report(Chunk(tile, first, iteration, curves=curves))
+            if self.save_seconds is not None and (began := time.monotonic()) >= next_save and iteration < tile.until:
+                self._save(tile, iteration, Snapshot(run, evaluations))
+                spent = time.monotonic() - began
+                next_save = began + max(self.save_seconds, spent / MAX_SAVING_SHARE)
+
+        snapshot, has_arrived = Snapshot(run, evaluations), iteration == tile.until
+        if (iteration < tile.edges[-1] and not tile.hand_back) if has_arrived else self.save_seconds is not None:
+            self._save(tile, iteration, snapshot)
+        assessment, count = assess(), len(tile.runs)
+        states = {name: rows[:count] for name, rows in to_arrays(assessment.learned).items()}
+        score = np.asarray(assessment.score)[:count] if has_arrived else np.full(count, np.nan, np.float32)
+        curves = _curves(tile, assessment.curves, evaluations)
+        outcome = Outcome(tile.runs, iteration, score, np.asarray(assessment.diverged)[:count], curves, tile.runs, states)
+        return outcome, snapshot if tile.hand_back else None
+
+    def _begin(self, tile: Tile, programs: Programs, inputs: Inputs, lane: Any) -> tuple[int, Snapshot]:
+        width = len(tile.inputs.seed)
+        iteration, snapshot = tile.begin or (0, None)
+        if stored := self.checkpoints.latest(tile.runs.tolist(), iteration, tile.until):
+            iteration = stored[0]
+            snapshot = from_arrays(trees.take(stored[1], padded(len(tile.runs), width)), Snapshot(programs.run_shapes, 0))
+        if snapshot is None:
+            run = programs.start.result()(inputs, jax.device_put(self.learned, lane))
+            return 0, Snapshot(jax.device_put(run, lane), np.full((width, len(tile.edges)), np.nan, np.float32))
+        return iteration, Snapshot(jax.device_put(snapshot.run, lane, may_alias=False), np.array(snapshot.evaluations))
+
+    def _save(self, tile: Tile, iteration: int, snapshot: Snapshot) -> None:
+        rows = {name: array[: len(tile.runs)] for name, array in to_arrays(snapshot).items()}
+        self.checkpoints.save(tile.runs.tolist(), iteration, rows, is_pause=iteration == tile.until)
+
+
+def padded(count: int, width: int) -> np.ndarray:
+    """Row numbers that fill a tile of `width` from `count` runs."""
+    return np.minimum(np.arange(width), count - 1)
+
+
+def _curves(tile: Tile, curves: dict[str, Any], evaluations: np.ndarray) -> Arrays:
+    named = curves | ({"eval_return": evaluations} if len(tile.evaluation_points) else {})
+    return {name: np.array(rows)[: len(tile.runs)] for name, rows in named.items()}

@@ -1,0 +1,1 @@
+"""Environments, their spaces, and rollouts over many copies of them."""

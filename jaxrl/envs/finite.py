@@ -1,0 +1,89 @@
+"""Environments with countable states, whose one definition serves both stepping and exact solving."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core import keys, short_axis
+from jaxrl.envs.base import Env, Step
+from jaxrl.envs.spaces import Discrete
+
+
+class Outcome(NamedTuple):
+    next_state: Array
+    reward: Array
+    terminated: Array
+
+
+class Tables(NamedTuple):
+    """A finite environment's dynamics, sparse: the first four arrays are each [state, action, branch]."""
+
+    probability: Array
+    next_state: Array
+    reward: Array
+    terminated: Array
+    start: Array  # [state]: the probability of starting there
+
+
+class FiniteEnv(Env):
+    """An environment whose state is the integer that it shows. An action takes one of a few branches at random.
+
+    A subclass gives its two `Discrete` spaces, `starts`, `branches` and `outcome`.
+    """
+
+    @property
+    def observation_space(self) -> Discrete:
+        raise NotImplementedError
+
+    @property
+    def action_space(self) -> Discrete:
+        raise NotImplementedError
+
+    def starts(self) -> Array:
+        """The states that an episode may start in, all equally likely."""
+        raise NotImplementedError
+
+    def branches(self, state: Array, action: Array) -> Array:
+        """The probability of each branch."""
+        return jnp.ones(1, jnp.float32)
+
+    def outcome(self, state: Array, action: Array, branch: Array) -> Outcome:
+        """Where one branch of an action leads."""
+        raise NotImplementedError
+
+    def resting(self) -> Array:
+        """For each state, whether no episode ever acts from it. Solving gives those states the value 0."""
+        return jnp.zeros(self.observation_space.n, bool)
+
+    def reset(self, key: Array) -> tuple[Array, Array]:
+        starts = jnp.asarray(self.starts(), jnp.int32)
+        state = starts[keys.index_below(keys.fast_key(key), len(starts)) if len(starts) > 1 else 0]
+        return state, state
+
+    def step(self, key: Array, state: Array, action: Array) -> tuple[Array, Step]:
+        action = jnp.asarray(action, jnp.int32)
+        branch = short_axis.draw(self.branches(state, action), keys.uniform(keys.fast_key(key)))
+        next_state, reward, terminated = self.outcome(state, action, branch)
+        next_state = jnp.asarray(next_state, jnp.int32)
+        return next_state, Step(next_state, reward, terminated)
+
+    def tables(self) -> Tables:
+        """Every branch of every action in every state."""
+
+        def spell_out(state: Array, action: Array) -> tuple[Array, Outcome]:
+            probability = self.branches(state, action)
+            branches = jnp.arange(len(probability), dtype=jnp.int32)
+            return probability, jax.vmap(self.outcome, (None, None, 0))(state, action, branches)
+
+        states, actions = (jnp.arange(space.n, dtype=jnp.int32) for space in (self.observation_space, self.action_space))
+        probability, outcome = jax.vmap(jax.vmap(spell_out, (None, 0)), (0, None))(states, actions)
+        starts, resting = jnp.asarray(self.starts()), self.resting()[:, None, None]
+        return Tables(
+            probability.astype(jnp.float32),
+            outcome.next_state.astype(jnp.int32),
+            jnp.where(resting, 0, outcome.reward).astype(jnp.float32),
+            resting | outcome.terminated.astype(bool),
+            jnp.zeros(len(states), jnp.float32).at[starts].add(1 / len(starts)),
+        )

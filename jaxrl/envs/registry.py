@@ -1,0 +1,54 @@
+"""The built-in environments, by name."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxrl.core.errors import InputError, unknown
+from jaxrl.envs.acrobot import Acrobot
+from jaxrl.envs.base import Env
+from jaxrl.envs.cartpole import CartPole
+from jaxrl.envs.gridworld import GridWorld
+from jaxrl.envs.mountain_car import MountainCar, MountainCarContinuous
+from jaxrl.envs.pendulum import Pendulum
+
+
+def _grid(file_name: str, **settings: Any) -> Callable[[], Env]:
+    return functools.partial(GridWorld.from_file, Path(__file__).parent / "map_files" / file_name, **settings)
+
+
+ENVIRONMENTS: dict[str, Callable[[], Env]] = {
+    "CartPole-v1": CartPole,
+    "Acrobot-v1": Acrobot,
+    "MountainCar-v0": MountainCar,
+    "MountainCarContinuous-v0": MountainCarContinuous,
+    "Pendulum-v1": Pendulum,
+    "FrozenLake-v1": _grid("frozen-lake.txt"),
+    "FrozenLake8x8-v1": _grid("frozen-lake-8x8.txt"),
+    "CliffWalking-v1": _grid("cliff-walking.txt"),
+    "Pits-v0": _grid("pits.txt"),
+    "Traps-v0": _grid("traps.txt"),
+}
+
+EnvLike = Env | str | os.PathLike[str]
+
+
+def make(env: EnvLike, /, **settings: Any) -> Env:
+    """A built-in environment by name, or the gridworld in a map file, with some settings changed.
+
+    >>> make("CartPole-v1", length=0.7)
+    CartPole(length=0.7)
+    """
+    if isinstance(env, Env):
+        built = env
+    elif not isinstance(env, str | os.PathLike):
+        raise InputError(f"An environment is a name, a map file or an instance of jaxrl.Env, not {env!r}.")
+    elif env in ENVIRONMENTS:
+        built = ENVIRONMENTS[str(env)]()
+    elif Path(env).suffix or os.path.isfile(env):
+        built = GridWorld.from_file(env)
+    else:
+        raise unknown("environment", env, ENVIRONMENTS)
+    return built.replace(**settings) if settings else built

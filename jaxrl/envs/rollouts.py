@@ -1,0 +1,96 @@
+"""Running a policy, or random actions, in thousands of copies of an environment."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core import keys, trees
+from jaxrl.core.compiling import jit
+from jaxrl.core.errors import whole_number
+from jaxrl.envs.base import Env
+from jaxrl.envs.batch import EnvBatch, Transition
+from jaxrl.envs.registry import EnvLike, make
+
+
+class EpisodeStats(NamedTuple):
+    """The episodes that ended during a rollout. The means are NaN if none did."""
+
+    episodes: Array
+    mean_return: Array
+    mean_length: Array
+
+
+def rollout(
+    env: EnvLike, policy: Any, key: Array, *, num_envs: int, num_steps: int, greedy: bool = False
+) -> Transition:
+    """Every transition of `num_envs` copies over `num_steps` steps, each field as [time, env, ...].
+
+    `policy` is a `jaxrl.Policy`, which samples its actions unless `greedy`; a function of one observation and a
+    key; or None for uniformly random actions. Copies are reset as they finish.
+    """
+    return _kept(*_arguments(env, policy, key, num_envs, num_steps, greedy))
+
+
+def rollout_stats(
+    env: EnvLike, policy: Any, key: Array, *, num_envs: int, num_steps: int, greedy: bool = False
+) -> EpisodeStats:
+    """The same steps as `rollout`, keeping only totals, so that memory does not grow with `num_steps`.
+
+    Episodes still running at the end are left out, which favours short ones; `jaxrl.evaluate` has no such bias.
+    """
+    return _summed(*_arguments(env, policy, key, num_envs, num_steps, greedy))
+
+
+def _arguments(env: EnvLike, policy: Any, key: Array, num_envs: int, num_steps: int, greedy: bool) -> tuple[Any, ...]:
+    if callable(policy) and not hasattr(policy, "act"):
+        policy = jax.tree_util.Partial(policy)
+    return make(env), policy, key, whole_number("num_envs", num_envs), whole_number("num_steps", num_steps), greedy
+
+
+@functools.partial(jit, static_argnums=(3, 4, 5))
+def _kept(env: Env, policy: Any, key: Array, num_envs: int, num_steps: int, greedy: bool) -> Transition:
+    start, advance = _stepper(env, policy, key, num_envs, greedy)
+    return jax.lax.scan(advance, start, jnp.arange(num_steps))[1]
+
+
+@functools.partial(jit, static_argnums=(3, 4, 5))
+def _summed(env: Env, policy: Any, key: Array, num_envs: int, num_steps: int, greedy: bool) -> EpisodeStats:
+    start, advance = _stepper(env, policy, key, num_envs, greedy)
+
+    def add_step(time: Array, carry: Any) -> Any:
+        walkers, (episodes, returns) = carry
+        walkers, step = advance(walkers, time)
+        return walkers, (episodes + step.done, returns + jnp.where(step.done, step.episode_return, 0))
+
+    zeros = jnp.zeros(num_envs, jnp.int32), jnp.zeros(num_envs, jnp.float32)
+    (envs, _), (episodes, returns) = jax.lax.fori_loop(0, num_steps, add_step, (start, zeros))
+    count = episodes.sum(dtype=jnp.float32)
+    return EpisodeStats(count, returns.sum() / count, (num_steps - envs.state.time).sum(dtype=jnp.float32) / count)
+
+
+def _stepper(env: Env, policy: Any, key: Array, num_envs: int, greedy: bool) -> tuple[Any, Callable[..., Any]]:
+    """The copies with their policy's memory, and the function that moves both on from a given time."""
+    start_key, steps_key = jax.random.split(keys.fast_key(key))
+    is_policy = hasattr(policy, "act")
+    blank = trees.repeat(policy.init(), num_envs) if is_policy else ()
+    if is_policy:
+        policy.check(env)
+
+    def act(memory: Any, obs: Any, key: Array) -> tuple[Any, Any]:
+        if is_policy:
+            return policy.act(memory, obs, None if greedy else key)
+        each = jax.random.split(key, num_envs)
+        return (), jax.vmap(env.action_space.sample)(each) if policy is None else jax.vmap(policy)(obs, each)
+
+    def advance(walkers: tuple[EnvBatch, Any], time: Array) -> tuple[tuple[EnvBatch, Any], Transition]:
+        envs, memory = walkers
+        action_key, step_key = jax.random.split(jax.random.fold_in(steps_key, time))
+        memory, action = act(memory, envs.obs, action_key)
+        envs, transition = envs.step(env, step_key, action)
+        return (envs, trees.select(transition.done, blank, memory)), transition
+
+    return (EnvBatch.start(env, start_key, num_envs), blank), advance

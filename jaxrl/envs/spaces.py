@@ -1,0 +1,113 @@
+"""The sets that observations and actions come from."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core import keys
+from jaxrl.core.settings import COUNT, Settings, require, static
+
+
+class Space(Settings):
+    """A set of values. Its bounds may be traced, since they can follow from swept physics."""
+
+    def example(self) -> Any:
+        """Zeros with the structure, shape and dtype of one value."""
+        raise NotImplementedError
+
+    def sample(self, key: Array) -> Any:
+        """One value at random."""
+        raise NotImplementedError
+
+    def contains(self, value: Any) -> Array:
+        """Whether one value lies in the set."""
+        raise NotImplementedError
+
+
+class Discrete(Space):
+    """The integers from 0 to `n - 1`."""
+
+    positional = ("n",)
+    n: int = static(doc="Number of values.", within=COUNT)
+
+    def example(self) -> Array:
+        return jnp.zeros((), jnp.int32)
+
+    def sample(self, key: Array) -> Array:
+        return keys.index_below(key, self.n)
+
+    def contains(self, value: Any) -> Array:
+        value = jnp.asarray(value)
+        if value.shape != () or not jnp.issubdtype(value.dtype, jnp.integer):
+            return jnp.asarray(False)
+        return (value >= 0) & (value < self.n)
+
+
+class Box(Space):
+    """Arrays whose entries lie between `low` and `high`, which may be infinite.
+
+    The bounds are broadcast against each other, and to `shape` when it is given.
+    """
+
+    low: Any
+    high: Any
+    shape: tuple[int, ...] = static((), "Shape of one value.", COUNT)
+    dtype: str = static("float32", "Type of the entries.")
+
+    def __init__(self, low: Any, high: Any, shape: tuple[int, ...] | None = None, dtype: Any = "float32") -> None:
+        is_traced = any(isinstance(bound, jax.core.Tracer) for bound in jax.tree.leaves((low, high)))
+        arrays: Any = jnp if is_traced else np
+        low, high = arrays.asarray(low, dtype), arrays.asarray(high, dtype)
+        shape = np.broadcast_shapes(low.shape, high.shape) if shape is None else shape
+        low, high = arrays.broadcast_to(low, shape), arrays.broadcast_to(high, shape)
+        super().__init__(low=low, high=high, shape=shape, dtype=np.dtype(dtype).name)
+
+    def validate(self) -> None:
+        require(self.low <= self.high, "A Box's low must not exceed its high.")
+
+    def example(self) -> Array:
+        return jnp.zeros(self.shape, self.dtype)
+
+    def sample(self, key: Array) -> Array:
+        """Uniform where both bounds are finite; an open side reaches 2 beyond the other, or from -1 to 1."""
+        unit = keys.uniform(key, self.shape)
+        if not jnp.issubdtype(self.dtype, jnp.floating):
+            return jnp.floor(self.low + unit * (self.high.astype(jnp.float32) - self.low + 1)).astype(self.dtype)
+        low = jnp.where(jnp.isfinite(self.low), self.low, jnp.where(jnp.isfinite(self.high), self.high - 2, -1))
+        high = jnp.where(jnp.isfinite(self.high), self.high, low + 2)
+        return (low + unit * (high - low)).astype(self.dtype)
+
+    def contains(self, value: Any) -> Array:
+        value = jnp.asarray(value)
+        if value.shape != self.shape:
+            return jnp.asarray(False)
+        return jnp.all((value >= self.low) & (value <= self.high))
+
+    def from_unit(self, unit: Array) -> Array:
+        """Stretch [-1, 1] over the bounds and clip to them. An unbounded entry is not stretched."""
+        is_bounded = jnp.isfinite(self.low) & jnp.isfinite(self.high)
+        low, high = jnp.where(is_bounded, self.low, -1), jnp.where(is_bounded, self.high, 1)
+        return jnp.clip((low + high) / 2 + unit * (high - low) / 2, self.low, self.high).astype(self.dtype)
+
+
+class Dict(Space):
+    """Dictionaries with a space for each name."""
+
+    positional = ("spaces",)
+    spaces: dict[str, Space]
+
+    def example(self) -> dict[str, Any]:
+        return {name: space.example() for name, space in self.spaces.items()}
+
+    def sample(self, key: Array) -> dict[str, Any]:
+        names = sorted(self.spaces)
+        return {name: self.spaces[name].sample(k) for name, k in zip(names, jax.random.split(key, len(names)))}
+
+    def contains(self, value: Any) -> Array:
+        if not isinstance(value, dict) or value.keys() != self.spaces.keys():
+            return jnp.asarray(False)
+        return functools.reduce(jnp.logical_and, (space.contains(value[name]) for name, space in self.spaces.items()))

@@ -1,0 +1,131 @@
+"""The full specification of a sweep: every run, and all that its result depends on."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import jaxrl.agents.registry  # noqa: F401 - the built-in classes must be loaded before a stored name is looked up
+from jaxrl.agents.base import Agent
+from jaxrl.core.settings import COUNT, COUNT_OR_ZERO, Range, Settings, require, static
+from jaxrl.engine import loop
+from jaxrl.engine.evaluation import EVAL_EPISODES, EVAL_MAX_STEPS
+from jaxrl.envs.base import Env
+from jaxrl.storage.descriptions import Rebuilder, Unavailable, describe
+
+ENV_PREFIX = "env."
+
+
+class Options(Settings):
+    """How the runs of a sweep are logged, scored and kept."""
+
+    log_points: int = static(loop.LOG_POINTS, "Points on each run's curves.", Range(1, loop.MAX_LOG_POINTS))
+    eval_episodes: int = static(EVAL_EPISODES, "Greedy episodes behind each score.", Range(1, 1_000_000))
+    eval_max_steps: int = static(EVAL_MAX_STEPS, "Where a scoring episode with no time limit is cut.", COUNT)
+    evaluations: int = static(0, "Greedy evaluations during training, evenly spaced.", COUNT_OR_ZERO)
+    keep: int | None = static(None, "Leading configurations whose policies are kept; none for all.", COUNT_OR_ZERO)
+    tile_width: int | None = static(None, "Runs vmapped together; none to have it chosen.", COUNT)
+    spread_envs: bool = static(False, "Share each run's environments among the devices, instead of the runs.")
+
+    def validate(self) -> None:
+        require(self.evaluations <= self.log_points, f"evaluations must not exceed log_points, {self.log_points}.")
+
+
+class Base(NamedTuple):
+    """An agent, an environment and a budget, before any swept setting is applied."""
+
+    agent_name: str
+    env_name: str
+    agent: Agent | Unavailable
+    env: Env | Unavailable
+    steps: int
+
+
+class Configuration(NamedTuple):
+    base: int
+    settings: dict[str, Any]
+
+
+class Span(NamedTuple):
+    """The stretch of numbers that a setting was searched over."""
+
+    low: float
+    high: float
+    is_log: bool
+
+
+@dataclass
+class Plan:
+    bases: list[Base]
+    configurations: list[Configuration]
+    options: Options
+    strategy: Any  # None, or the settings of halving or of a population
+    spans: dict[str, Span]
+    # For each configuration:
+    iterations: np.ndarray
+    steps_per_iteration: np.ndarray
+    # For each run:
+    configuration: np.ndarray
+    seed: np.ndarray
+    tile_width: np.ndarray  # 0 until it is chosen
+    init_checksum: int | None = None
+    code_checksums: dict[str, int] = field(default_factory=dict)  # of the user's own classes
+    versions: dict[str, str] = field(default_factory=dict)
+    command: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The swept settings."""
+        return list({name: None for configuration in self.configurations for name in configuration.settings})
+
+    def build(self, configuration: int) -> tuple[Agent, Env]:
+        """The agent and the environment of one configuration."""
+        base, settings = self.configurations[configuration]
+        agent_settings, env_settings = split_settings(settings)
+        return available(self.bases[base].agent, agent_settings), available(self.bases[base].env, env_settings)
+
+    def edges(self, configuration: int) -> np.ndarray:
+        return loop.log_edges(int(self.iterations[configuration]), self.options.log_points)
+
+    def to_json(self) -> dict[str, Any]:
+        stored = {entry.name: getattr(self, entry.name) for entry in dataclasses.fields(self)}
+        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in stored.items()} | {
+            "bases": [{name: describe(value) for name, value in base._asdict().items()} for base in self.bases],
+            "configurations": [
+                [base, {name: describe(value) for name, value in settings.items()}]
+                for base, settings in self.configurations
+            ],
+            "options": vars(self.options),
+            "strategy": describe(self.strategy),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], like: Any = None) -> "Plan":
+        rebuild = Rebuilder(like)
+        columns = ("iterations", "steps_per_iteration", "configuration", "seed", "tile_width")
+        rebuilt = {
+            "bases": [Base(**{name: rebuild(value) for name, value in base.items()}) for base in stored["bases"]],
+            "configurations": [
+                Configuration(base, {name: rebuild(value) for name, value in settings.items()})
+                for base, settings in stored["configurations"]
+            ],
+            "options": Options(**stored["options"]),
+            "strategy": rebuild(stored["strategy"]),
+            "spans": {name: Span(*span) for name, span in stored["spans"].items()},
+        }
+        return cls(**stored | rebuilt | {name: np.array(stored[name], np.int64) for name in columns})
+
+
+def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The agent's settings, and the environment's without their prefix."""
+    for_env = {name.removeprefix(ENV_PREFIX): value for name, value in settings.items() if name.startswith(ENV_PREFIX)}
+    return {name: value for name, value in settings.items() if not name.startswith(ENV_PREFIX)}, for_env
+
+
+def available(base: Any, settings: dict[str, Any]) -> Any:
+    """`base` with `settings` applied, unless some of it is the user's own code and was not handed over."""
+    for part in (base, *settings.values()):
+        if isinstance(part, Unavailable):
+            raise part.error()
+    return base.replace(**settings) if settings else base

@@ -1,0 +1,122 @@
+"""Runs in mid-training, on disk.
+
+Training is deterministic, so a checkpoint is only ever a shortcut: without one, a run repeats the same work.
+"""
+
+import threading
+import uuid
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+import numpy as np
+
+from jaxrl.storage.files import Arrays, DamagedFileError, read_arrays, write_arrays
+
+KEPT = 2  # so that a damaged checkpoint costs only the work since the one before it
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    path: Path
+    iteration: int
+    runs: tuple[int, ...]
+    is_pause: bool  # at the end of a stage, where a search may go back to; a timed checkpoint never replaces one
+
+
+class Checkpoints:
+    """A folder of checkpoints. Each holds some runs at one iteration, and they can be regrouped freely."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._by_run: dict[int, set[Entry]] = defaultdict(set)
+        self._lock = threading.RLock()
+
+    def scan(self) -> None:
+        """Learn of the files that an earlier process, or another host, wrote."""
+        known = {entry.path for entries in self._by_run.values() for entry in entries}
+        for path in set(self.folder.glob("*.safetensors")) - known:
+            try:
+                header, _ = read_arrays(path, "checkpoint", lambda _: False)
+            except DamagedFileError as error:
+                _warn(path, error)
+            else:
+                self._add(Entry(path, header["iteration"], tuple(header["runs"]), header["is_pause"]))
+
+    def save(self, runs: Sequence[int], iteration: int, arrays: Arrays, is_pause: bool) -> None:
+        """Store arrays that have a row for each of `runs`, and drop the files that this outdates."""
+        path = self.folder / f"{runs[0]}-at-{iteration}-{uuid.uuid4().hex[:8]}.safetensors"
+        write_arrays(path, "checkpoint", {"runs": list(runs), "iteration": iteration, "is_pause": is_pause}, arrays)
+        with self._lock:
+            self._add(Entry(path, iteration, tuple(runs), is_pause))
+            self._remove_outdated(self._entries(runs))
+
+    def latest(self, runs: Sequence[int], after: int, until: int) -> tuple[int, Arrays] | None:
+        """The last iteration in (after, until] at which all of `runs` are stored whole, and their rows there."""
+        with self._lock:
+            entries = [entry for entry in self._entries(runs) if after < entry.iteration <= until]
+        for iteration in sorted({entry.iteration for entry in entries}, reverse=True):
+            if arrays := self._gather(runs, [entry for entry in entries if entry.iteration == iteration]):
+                return iteration, arrays
+        return None
+
+    def release(self, runs: Iterable[int]) -> None:
+        """These runs are over, and their results are safe."""
+        with self._lock:
+            runs = [run for run in runs if run in self._by_run]
+            entries = self._entries(runs)
+            for run in runs:
+                del self._by_run[run]
+            self._remove_outdated(entries)
+
+    def _gather(self, runs: Sequence[int], entries: list[Entry]) -> Arrays | None:
+        if not set(runs) <= {run for entry in entries for run in entry.runs}:
+            return None
+        stored: list[int] = []
+        blocks = []
+        for entry in entries:
+            try:
+                arrays = read_arrays(entry.path, "checkpoint")[1]
+            except DamagedFileError as error:
+                _warn(entry.path, error)
+                self._remove(entry)
+                continue
+            is_wanted = np.isin(entry.runs, runs)
+            stored += np.array(entry.runs)[is_wanted].tolist()
+            blocks.append({name: array[is_wanted] for name, array in arrays.items()})
+        row_of = {run: row for row, run in enumerate(stored)}
+        if not set(runs) <= row_of.keys():
+            return None
+        order = [row_of[run] for run in runs]
+        return {name: np.concatenate([block[name] for block in blocks])[order] for name in blocks[0]}
+
+    def _entries(self, runs: Iterable[int]) -> set[Entry]:
+        return {entry for run in runs for entry in self._by_run.get(run, ())}
+
+    def _add(self, entry: Entry) -> None:
+        for run in entry.runs:
+            self._by_run[run].add(entry)
+
+    def _remove_outdated(self, entries: Iterable[Entry]) -> None:
+        def is_outdated(entry: Entry, run: int) -> bool:
+            others = self._by_run.get(run, set())
+            later = {e.iteration for e in others if e.iteration > entry.iteration and e.is_pause >= entry.is_pause}
+            return entry not in others or len(later) >= KEPT
+
+        for entry in entries:
+            if all(is_outdated(entry, run) for run in entry.runs):
+                self._remove(entry)
+
+    def _remove(self, entry: Entry) -> None:
+        with self._lock:
+            for run in entry.runs:
+                self._by_run.get(run, set()).discard(entry)
+        entry.path.unlink(missing_ok=True)
+
+
+def _warn(path: Path, error: DamagedFileError) -> None:
+    if path.exists():  # otherwise another host has just replaced it
+        warnings.warn(f"{error} Its runs go on from an earlier point.", stacklevel=2)

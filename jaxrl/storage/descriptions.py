@@ -1,0 +1,164 @@
+"""Agents, environments and policies as JSON, and back.
+
+A description names classes, but a name is only ever looked up among jaxrl's own classes and the objects that
+the caller hands over as `like`.
+"""
+
+import dataclasses
+import functools
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import InputError
+from jaxrl.core.settings import Settings
+from jaxrl.storage.files import Arrays
+
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Unavailable:
+    """Stands in for a stored object that needs the user's own code."""
+
+    description: Any
+    needs: str
+
+    def __repr__(self) -> str:
+        return self.needs
+
+    def error(self) -> InputError:
+        return InputError(f"This was saved with your own {self.needs}; pass the agent or environment with it as like=.")
+
+
+def class_name(owner: Any) -> str:
+    """Built-in classes go by their bare names, so that moving one never breaks a stored file."""
+    return owner.__qualname__ if is_built_in(owner) else f"{owner.__module__}:{owner.__qualname__}"
+
+
+def is_built_in(owner: Any) -> bool:
+    return str(owner.__module__).startswith("jaxrl.")
+
+
+def describe(value: Any, arrays: Arrays | None = None) -> Any:
+    """`value` as JSON. Its arrays are written out in place, or put in `arrays` when that is given."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Unavailable):
+        return value.description
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        if arrays is None:
+            return {"array": np.asarray(value).tolist(), "dtype": value.dtype.name}
+        arrays[name := str(len(arrays))] = np.asarray(value)
+        return {"tensor": name}
+    if (fields := _fields(value)) is not None:
+        return {"class": class_name(type(value)), "fields": {name: describe(x, arrays) for name, x in fields.items()}}
+    if isinstance(value, tuple):
+        return [describe(item, arrays) for item in value]
+    if isinstance(value, list):
+        return {"list": [describe(item, arrays) for item in value]}
+    if isinstance(value, Mapping):
+        return {"dict": {str(name): describe(item, arrays) for name, item in value.items()}}
+    return _describe_code(value)
+
+
+def fingerprint(value: Any) -> str:
+    """Text that is equal for two values exactly when they would be stored alike."""
+    return json.dumps(describe(value), sort_keys=True)
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        # A Flax module's `parent` is its place in a running network, not a setting.
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.name != "parent"}
+    return None
+
+
+def _describe_code(value: Any) -> dict[str, Any]:
+    """A function or other object, by its name and the numbers it holds, so that two schedules differ."""
+    if isinstance(value, functools.partial):
+        return _describe_code(value.func) | {"given": describe((value.args, value.keywords))}
+    owner = value if hasattr(value, "__qualname__") else type(value)
+    cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
+    held = [*cells, *(getattr(value, "__defaults__", None) or ())] if owner is value else getattr(value, "__dict__", {})
+    if getattr(value, "__name__", None) == "<lambda>":
+        held = [*held, *(item for item in value.__code__.co_consts if isinstance(item, float))]
+    if not is_built_in(owner) and owner.__module__.split(".")[0] == "jax":
+        held = []  # the inside of JAX's own wrappers changes from release to release
+    return {"code": class_name(owner), "holds": describe([x for x in held if x is not value] if owner is value else held)}
+
+
+class Rebuilder:
+    """Turns descriptions back into objects. `like` holds the user's own classes, modules and functions."""
+
+    def __init__(self, like: Any = None, arrays: Arrays | None = None) -> None:
+        self.arrays = arrays or {}
+        given = list(parts(like))
+        # A user's agent or environment vouches for the classes beside it, such as that of its policy.
+        modules = {type(part).__module__ for part in given if isinstance(part, Settings)}
+        modules |= {name for name in sys.modules if name.startswith("jaxrl.")}
+        found = (item for name in modules & sys.modules.keys() for item in vars(sys.modules[name]).values())
+        self.classes = {class_name(cls): cls for cls in found if _is_plain_data(cls)}
+        self.classes |= {class_name(type(part)): type(part) for part in given if isinstance(part, Settings)}
+        self.objects = {_portable(describe(part)): part for part in given if callable(part)}
+
+    def __call__(self, description: Any) -> Any:
+        """The object, or an `Unavailable` if any part of it is unknown."""
+        try:
+            return self._build(description)
+        except LookupError as missing:
+            return Unavailable(description, missing.args[0])
+
+    def _build(self, description: Any) -> Any:
+        match description:
+            case list():
+                return tuple(map(self._build, description))
+            case {"array": values, "dtype": dtype}:
+                return np.array(values, dtype)
+            case {"tensor": name}:
+                return self.arrays[name]
+            case {"list": items}:
+                return list(map(self._build, items))
+            case {"dict": items}:
+                return {name: self._build(item) for name, item in items.items()}
+            case {"class": name, "fields": fields} if cls := self._class_called(name):
+                return cls(**{field: self._build(item) for field, item in fields.items()})
+            case {"class": name} | {"code": name}:
+                if (text := _portable(description)) not in self.objects:
+                    raise LookupError(name)
+                return self.objects[text]
+        return description
+
+    def _class_called(self, name: str) -> type | None:
+        # A script's classes live in __main__ when it runs and under its own name when it is imported.
+        alike = (cls for known, cls in self.classes.items() if ":" in known and known.split(":")[1] == name.split(":")[-1])
+        return self.classes.get(name) or (next(alike, None) if ":" in name else None)
+
+
+def _portable(description: Any) -> str:
+    """A description without its modules' names, which depend on how the user's file was loaded."""
+    return re.sub(r'"(class|code)": "[^":]*:', r'"\1": "', json.dumps(description, sort_keys=True))
+
+
+def parts(value: Any) -> Iterator[Any]:
+    """`value` and everything in its fields, all the way down."""
+    yield value
+    fields = _fields(value)
+    children = fields if fields is not None else value
+    if isinstance(children, Mapping | list | tuple):
+        for child in children.values() if isinstance(children, Mapping) else children:
+            yield from parts(child)
+
+
+def _is_plain_data(cls: Any) -> bool:
+    """Whether `cls` is a class whose instances do nothing but hold their fields."""
+    if not isinstance(cls, type):
+        return False
+    is_own_module = is_built_in(cls) and hasattr(cls, "apply")
+    return issubclass(cls, Settings) or hasattr(cls, "_asdict") or is_own_module

@@ -1,0 +1,1 @@
+"""Training many runs: search spaces, resuming, halving and populations."""

@@ -1,0 +1,151 @@
+"""`train`, `sweep` and `confirm`."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from jaxrl.core.errors import unknown, whole_number
+from jaxrl.core.settings import POSITIVE, require
+from jaxrl.envs.registry import EnvLike
+from jaxrl.results.plan import Options, Plan
+from jaxrl.results.result import Result
+from jaxrl.storage.folder import Folder
+from jaxrl.sweeps import execution, planning, resuming
+from jaxrl.sweeps.cohorts import Estimate
+from jaxrl.sweeps.halving import Halving
+from jaxrl.sweeps.planning import AgentLike
+from jaxrl.sweeps.population import Population
+from jaxrl.sweeps.space import SearchSpace, expand, spans
+from jaxrl.sweeps.strategy import Strategy
+
+STRATEGIES: dict[str, type[Strategy]] = {"halving": Halving, "population": Population}
+SAVE_SECONDS = 30.0
+
+Agents = AgentLike | Sequence[AgentLike] | Mapping[str, AgentLike]
+Envs = EnvLike | Sequence[EnvLike] | Mapping[str, EnvLike]
+Out = str | os.PathLike[str] | None
+
+
+def train(agent: Agents, env: Envs, **arguments: Any) -> Result:
+    """Train one configuration over some seeds. The arguments are those of `sweep`."""
+    return sweep(agent, env, None, **arguments)
+
+
+def sweep(
+    agent: Agents,
+    env: Envs,
+    space: SearchSpace = None,
+    *,
+    out: Out = None,
+    progress: bool = True,
+    callback: Callable[[pd.DataFrame], None] | None = None,
+    save_seconds: float = SAVE_SECONDS,
+    **arguments: Any,
+) -> Result:
+    """Train every configuration in `space` with every seed, on all the cores, devices and hosts there are.
+
+    Args:
+        agent: An agent, used as given, or a name, which takes the preset for the environment. A list, or a
+            dictionary by name, compares several.
+        env: An environment, its name or a map file; or several of those.
+        space: Values for any agent setting or `env.` setting: lists are crossed, and distributions are drawn
+            `samples` times. Or a list of configurations.
+        out: A folder to save in. The same call resumes it, and more seeds or values extend it.
+        progress: Whether to show a progress bar on a terminal or in a notebook.
+        callback: Called between chunks of training with the new rows of `result.curves`.
+        save_seconds: The time between saves to `out`.
+        steps: Transitions for each run; a preset's budget if left out.
+        seeds: A count, for seeds from 0, or a list.
+        samples: Draws from the distributions in `space`, by `sampler` ("sobol" or "random") from `search_seed`.
+        strategy: "halving", "population", or a `Halving` or `Population` with its settings.
+        init: A state to start every run from, such as `result.state(0)`.
+        log_points, eval_episodes, eval_max_steps, evaluations, keep, tile_width, spread_envs: See `Options`.
+    """
+    require(POSITIVE.holds(save_seconds), f"save_seconds must be above 0, not {save_seconds}.")
+    request = Request(agent, env, space, **arguments)
+    return request.execute(out, show_progress=progress, callback=callback, save_seconds=save_seconds)
+
+
+def dry_run(agent: Agents, env: Envs, space: SearchSpace = None, *, out: Out = None, **arguments: Any) -> Estimate:
+    """Check a sweep and say what it would take, without compiling or writing anything."""
+    request = Request(agent, env, space, **arguments)
+    return execution.estimate(request.plan, request.init, has_folder=out is not None)
+
+
+class Request:
+    """The arguments that decide a sweep's results, as a plan."""
+
+    def __init__(
+        self,
+        agent: Agents,
+        env: Envs,
+        space: SearchSpace,
+        *,
+        steps: float | None = None,
+        seeds: int | Iterable[int] = 1,
+        samples: int | None = None,
+        sampler: str = "sobol",
+        search_seed: int = 0,
+        strategy: Strategy | str | None = None,
+        init: Any = None,
+        command: str | None = None,
+        **options: Any,
+    ) -> None:
+        if stray := options.keys() - Options.fields.keys():
+            raise unknown("argument", min(stray), [*Options.fields, *inspect.signature(Request).parameters, "out"])
+        if not isinstance(strategy, Strategy | None):
+            if strategy not in STRATEGIES:
+                raise unknown("strategy", strategy, STRATEGIES)
+            strategy = STRATEGIES[strategy]()
+        bases, seed_list = planning.read_bases(agent, env, steps), planning.read_seeds(seeds)
+        listed = expand(space, samples, sampler, search_seed, copies=len(bases) * len(seed_list))
+        configurations = planning.configure(bases, listed)
+        self.init = None if init is None else jax.tree.map(jnp.asarray, bases[0].agent.learned(init))  # type: ignore[union-attr]
+        self.presets, self.steps_given = planning.preset_names(agent), steps is not None
+        self.plan = planning.new_plan(
+            bases,
+            configurations,
+            seed_list,
+            Options(**options),
+            strategy=strategy,
+            spans=spans(space, (settings for _, settings in configurations)),
+            init_checksum=planning.state_checksum(self.init),
+            command=command,
+        )
+
+    def execute(self, out: Out, **options: Any) -> Result:
+        return execution.execute(self.plan, self._join, None if out is None else Folder(out), init=self.init, **options)
+
+    def _join(self, folder: Folder) -> Plan:
+        stored = Plan.from_json(folder.read_specification())
+        return resuming.extend(stored, self.plan, folder.path, self.presets, self.steps_given)
+
+
+def confirm(
+    result: Result, seeds: int = 16, *, top: int = 3, by: str = "score", out: Out = None, progress: bool = True
+) -> Result:
+    """Train the `top` configurations of each task again, on seeds that the sweep never used.
+
+    A sweep's best score is partly the luck that made it the best. These scores had no part in the choice.
+    """
+    old = result.plan
+    require(result.lineage.empty, "A population's settings change as it trains, so there is no configuration to confirm.")
+    require(old.init_checksum is None or result.init is not None, "This sweep began from an init, which is not stored.")
+    summary = result.summary(by)
+    leaders = summary.configuration[(summary["rank"] <= whole_number("top", top)) & summary.iqm.notna()]
+    require(len(leaders) > 0, "No configuration has a score to confirm.")
+    fresh = np.setdiff1d(np.arange(len(np.unique(old.seed)) + whole_number("seeds", seeds)), old.seed)[: int(seeds)]
+    chosen = [old.configurations[number] for number in leaders]
+    plan = planning.new_plan(old.bases, chosen, fresh, old.options, strategy=None, spans=old.spans, init_checksum=old.init_checksum)
+
+    def join(folder: Folder) -> Plan:
+        return resuming.extend(Plan.from_json(folder.read_specification()), plan, folder.path, set(), True)
+
+    folder = None if out is None else Folder(out)
+    return execution.execute(plan, join, folder, init=result.init, show_progress=progress, callback=None, save_seconds=SAVE_SECONDS)
