@@ -1,15 +1,23 @@
 # The public names. Type checkers read this file, and so does the lazy loader in __init__.py.
 
+from .agents.a2c import A2C as A2C
 from .agents.base import Agent as Agent
 from .agents.dqn import DQN as DQN
 from .agents.policies import Policy as Policy
 from .agents.policies import TablePolicy as TablePolicy
 from .agents.ppo import PPO as PPO
+from .agents.pqn import PQN as PQN
 from .agents.q_learning import QLearning as QLearning
+from .agents.rainbow import Rainbow as Rainbow
+from .agents.recurrent_ppo import RecurrentPPO as RecurrentPPO
 from .agents.registry import load_policy as load_policy
 from .agents.registry import preset as preset
 from .agents.registry import preset_steps as preset_steps
+from .agents.reinforce import Reinforce as Reinforce
+from .agents.sac import SAC as SAC
+from .agents.td3 import TD3 as TD3
 from .blocks.clock import Clock as Clock
+from .blocks.convolution import ConvTorso as ConvTorso
 from .blocks.metrics import Mean as Mean
 from .blocks.metrics import episode_metrics as episode_metrics
 from .core.errors import InputError as InputError
@@ -24,9 +32,13 @@ from .envs.base import EnvState as EnvState
 from .envs.base import Step as Step
 from .envs.batch import EnvBatch as EnvBatch
 from .envs.batch import Transition as Transition
+from .envs.canvas import Canvas as Canvas
 from .envs.check import check_env as check_env
 from .envs.finite import FiniteEnv as FiniteEnv
 from .envs.finite import Outcome as Outcome
+from .envs.frame_stack import FrameStack as FrameStack
+from .envs.grid_views import GridImage as GridImage
+from .envs.grid_views import GridWindow as GridWindow
 from .envs.gridworld import GridWorld as GridWorld
 from .envs.registry import make as make
 from .envs.rollouts import rollout as rollout
@@ -36,7 +48,16 @@ from .envs.spaces import Dict as Dict
 from .envs.spaces import Discrete as Discrete
 from .envs.spaces import Space as Space
 from .envs.wrapper import Wrapper as Wrapper
+from .interop.gymnasium import to_gymnasium as to_gymnasium
+from .interop.gymnasium import to_gymnasium_vector as to_gymnasium_vector
+from .interop.gymnax import from_gymnax as from_gymnax
+from .interop.optuna import optimize as optimize
+from .interop.tensorboard import TensorBoard as TensorBoard
 from .planning.solve import solve as solve
+from .results.animation import animate as animate
+from .results.plots.grids import animate_values as animate_values
+from .results.plots.grids import plot_values as plot_values
+from .results.plots.robustness import plot_robustness as plot_robustness
 from .results.result import Result as Result
 from .results.result import load as load
 from .sweeps.api import confirm as confirm

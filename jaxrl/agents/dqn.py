@@ -137,7 +137,9 @@ class DQN(DeepAgent):
             return (params, target.toward(params, jnp.where(is_due, self.tau, 0)), optimizer_state), figures
 
         start = state.params, state.target, state.optimizer
-        (params, target, optimizer_state), figures = jax.lax.scan(update, start, jax.random.split(replay_key, self.updates))
+        (params, target, optimizer_state), figures = jax.lax.scan(
+            update, start, jax.random.split(replay_key, self.updates)
+        )
         state = state._replace(params=params, target=target, optimizer=optimizer_state)
         return state, episode_metrics(steps) | only_if(is_learning, dict(zip(FIGURES, figures.mean(axis=0))))
 

@@ -46,7 +46,9 @@ class Policy(Settings):
         for role in ("observation", "action"):
             own, given = (getattr(owner, f"{role}_space") for owner in (self, env))
             if _outline(own) != _outline(given):
-                raise InputError(f"The policy's {role}s are {_outline(own)}, but the environment's are {_outline(given)}.")
+                raise InputError(
+                    f"The policy's {role}s are {_outline(own)}, but the environment's are {_outline(given)}."
+                )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file that `jaxrl.load_policy` reads."""

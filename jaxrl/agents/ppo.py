@@ -103,7 +103,13 @@ class PPO(DeepAgent):
         tree = state.params.tree
         value, next_value = rollout_values(lambda obs: self._value(state, tree, obs), steps)
         advantage = returns.advantages(
-            rewards.scale(steps.reward), value, next_value, steps.terminated, steps.truncated, self.gamma, self.gae_lambda
+            rewards.scale(steps.reward),
+            value,
+            next_value,
+            steps.terminated,
+            steps.truncated,
+            self.gamma,
+            self.gae_lambda,
         )
         target = value + advantage
         advantage = standardize(advantage) if self.normalize_advantages else advantage

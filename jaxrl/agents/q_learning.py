@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -43,7 +42,9 @@ class QLearning(Agent):
     def iterate(self, env: Env, state: TableState, key: Array, clock: Clock) -> tuple[TableState, Metrics]:
         action_key, step_key = keys.split(key)
         values = tables.rows(state.q, state.envs.obs)
-        action = epsilon_greedy(action_key, values, clock.decay(self.epsilon_start, self.epsilon, self.exploration_fraction))
+        action = epsilon_greedy(
+            action_key, values, clock.decay(self.epsilon_start, self.epsilon, self.exploration_fraction)
+        )
         envs, step = state.envs.step(env, step_key, action)
 
         value = short_axis.pick(values, action)
@@ -54,4 +55,6 @@ class QLearning(Agent):
 
     def policy(self, state: TableState) -> TablePolicy:
         states, actions = state.q.shape
-        return TablePolicy(observation_space=Discrete(states), action_space=Discrete(actions), q=state.q, epsilon=self.epsilon)
+        return TablePolicy(
+            observation_space=Discrete(states), action_space=Discrete(actions), q=state.q, epsilon=self.epsilon
+        )

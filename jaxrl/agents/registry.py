@@ -9,11 +9,18 @@ from typing import Any
 
 import jax
 
+from jaxrl.agents.a2c import A2C
 from jaxrl.agents.base import Agent
 from jaxrl.agents.dqn import DQN
 from jaxrl.agents.policies import Policy
 from jaxrl.agents.ppo import PPO
+from jaxrl.agents.pqn import PQN
 from jaxrl.agents.q_learning import QLearning
+from jaxrl.agents.rainbow import Rainbow
+from jaxrl.agents.recurrent_ppo import RecurrentPPO
+from jaxrl.agents.reinforce import Reinforce
+from jaxrl.agents.sac import SAC
+from jaxrl.agents.td3 import TD3
 from jaxrl.core.errors import unknown
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.storage.policy_file import read_policy
@@ -21,7 +28,14 @@ from jaxrl.storage.policy_file import read_policy
 AGENTS: dict[str, Callable[..., Agent]] = {
     "q-learning": QLearning,
     "dqn": DQN,
+    "rainbow": Rainbow,
+    "pqn": PQN,
+    "reinforce": Reinforce,
+    "a2c": A2C,
     "ppo": PPO,
+    "recurrent-ppo": RecurrentPPO,
+    "sac": SAC,
+    "td3": TD3,
 }
 
 
@@ -48,8 +62,9 @@ def load_policy(path: str | os.PathLike[str], like: Any = None) -> Policy:
 
 @functools.cache
 def presets() -> dict[str, dict[str, dict[str, Any]]]:
-    """Settings by agent name, then by environment name."""
-    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+    """Settings by agent name, then by environment name. Among them, `steps` is the budget."""
+    files = sorted(Path(__file__).with_name("presets").glob("*.toml"))
+    return {file.stem: tomllib.loads(file.read_text(encoding="utf-8")) for file in files}
 
 
 def _tuned(name: str, env: EnvLike) -> dict[str, Any]:

@@ -29,7 +29,9 @@ def orthogonal(key: Array, rows: int, columns: int) -> Array:
         matrix = jnp.where(positions[:, None] == axis, -sign * matrix, matrix)
         return matrix - normal[:, None] * (jnp.sum(normal[:, None] * matrix, 0) * 2 / jnp.sum(normal**2)), None
 
-    matrix, _ = lax.scan(reflect, jnp.eye(long, short, dtype=jnp.float32), (positions[:short], directions), reverse=True)
+    matrix, _ = lax.scan(
+        reflect, jnp.eye(long, short, dtype=jnp.float32), (positions[:short], directions), reverse=True
+    )
     return matrix if rows >= columns else matrix.T
 
 

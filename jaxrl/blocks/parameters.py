@@ -68,7 +68,9 @@ class Optimizer(NamedTuple):
             # An overflowed norm would scale the step to zero, and hide a diverged run behind frozen parameters.
             scale = jnp.where(jnp.isinf(norm), jnp.nan, jnp.minimum(1, self.max_grad_norm / norm))
             gradient = gradient.replace(vector=gradient.vector * scale.astype(jnp.float32))
-        change, inner = self._transformation(state.updates).update(self._view(gradient), state.inner, self._view(params))
+        change, inner = self._transformation(state.updates).update(
+            self._view(gradient), state.inner, self._view(params)
+        )
         moved = params.replace(vector=params.vector + Parameters.pack(change).vector)
         stepped = moved, OptimizerState(state.updates + 1, inner)
         return stepped if enabled is None else trees.select(enabled, stepped, (params, state))

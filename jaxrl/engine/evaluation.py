@@ -41,7 +41,9 @@ def episode_returns(policy: Policy, env: Env, key: Array, episodes: int, max_ste
         step_keys = copy_keys(jax.random.fold_in(steps_key, now.time), episodes)
         state, step = jax.vmap(env.step)(step_keys, now.state, action)
         total = now.total + jnp.where(now.is_running, step.reward, 0)
-        return _Episodes(now.time + 1, state, step.obs, memory, total, now.is_running & ~(step.terminated | step.truncated))
+        return _Episodes(
+            now.time + 1, state, step.obs, memory, total, now.is_running & ~(step.terminated | step.truncated)
+        )
 
     state, obs = jax.vmap(env.reset)(copy_keys(reset_key, episodes))
     memory = trees.repeat(policy.init(), episodes)

@@ -117,7 +117,9 @@ def _inherit(fresh: Any, learned: Any) -> Any:
         return jnp.asarray(kept, jnp.result_type(new))
 
     try:
-        return jax.tree.map_with_path(choose, learned, fresh, is_leaf=lambda part: part is None or isinstance(part, Space))
+        return jax.tree.map_with_path(
+            choose, learned, fresh, is_leaf=lambda part: part is None or isinstance(part, Space)
+        )
     except (ValueError, TypeError) as error:
         if isinstance(error, InputError):
             raise

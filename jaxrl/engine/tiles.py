@@ -94,7 +94,9 @@ class Trainer:
             tile.pace.adjust(iteration - first, time.monotonic() - began)
             if due and iteration == tile.edges[due[0]]:
                 evaluations[:, due[0]] = assess().score
-            curves = _curves(tile, loop.curves(jax.device_get(run.log), np), evaluations) if self.report_curves else None
+            curves = (
+                _curves(tile, loop.curves(jax.device_get(run.log), np), evaluations) if self.report_curves else None
+            )
             self.report(Chunk(tile, first, iteration, curves=curves))
             if self.save_seconds is not None and (began := time.monotonic()) >= next_save and iteration < tile.until:
                 self._save(tile, iteration, Snapshot(run, evaluations))
@@ -108,7 +110,9 @@ class Trainer:
         states = {name: rows[:count] for name, rows in to_arrays(assessment.learned).items()}
         score = np.asarray(assessment.score)[:count] if has_arrived else np.full(count, np.nan, np.float32)
         curves = _curves(tile, assessment.curves, evaluations)
-        outcome = Outcome(tile.runs, iteration, score, np.asarray(assessment.diverged)[:count], curves, tile.runs, states)
+        outcome = Outcome(
+            tile.runs, iteration, score, np.asarray(assessment.diverged)[:count], curves, tile.runs, states
+        )
         return outcome, snapshot if tile.hand_back else None
 
     def _begin(self, tile: Tile, programs: Programs, inputs: Inputs, lane: Any) -> tuple[int, Snapshot]:
@@ -116,7 +120,9 @@ class Trainer:
         iteration, snapshot = tile.begin or (0, None)
         if stored := self.checkpoints.latest(tile.runs.tolist(), iteration, tile.until):
             iteration = stored[0]
-            snapshot = from_arrays(trees.take(stored[1], padded(len(tile.runs), width)), Snapshot(programs.run_shapes, 0))
+            snapshot = from_arrays(
+                trees.take(stored[1], padded(len(tile.runs), width)), Snapshot(programs.run_shapes, 0)
+            )
         if snapshot is None:
             run = programs.start.result()(inputs, jax.device_put(self.learned, lane))
             return 0, Snapshot(jax.device_put(run, lane), np.full((width, len(tile.edges)), np.nan, np.float32))

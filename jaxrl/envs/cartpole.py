@@ -66,7 +66,9 @@ class CartPole(Env):
         x_dot, theta_dot = state.x_dot + self.tau * x_acc, state.theta_dot + self.tau * theta_acc
         moving = state if self.kinematics_integrator == "euler" else state._replace(x_dot=x_dot, theta_dot=theta_dot)
         state = float32(
-            CartPoleState(state.x + self.tau * moving.x_dot, x_dot, state.theta + self.tau * moving.theta_dot, theta_dot)
+            CartPoleState(
+                state.x + self.tau * moving.x_dot, x_dot, state.theta + self.tau * moving.theta_dot, theta_dot
+            )
         )
         fallen = (jnp.abs(state.x) > self.x_threshold) | (jnp.abs(state.theta) > self.theta_threshold_radians)
         reward = jnp.where(fallen, -1.0, 0.0) if self.sutton_barto_reward else 1.0

@@ -77,7 +77,9 @@ class FiniteEnv(Env):
             branches = jnp.arange(len(probability), dtype=jnp.int32)
             return probability, jax.vmap(self.outcome, (None, None, 0))(state, action, branches)
 
-        states, actions = (jnp.arange(space.n, dtype=jnp.int32) for space in (self.observation_space, self.action_space))
+        states, actions = (
+            jnp.arange(space.n, dtype=jnp.int32) for space in (self.observation_space, self.action_space)
+        )
         probability, outcome = jax.vmap(jax.vmap(spell_out, (None, 0)), (0, None))(states, actions)
         starts, resting = jnp.asarray(self.starts()), self.resting()[:, None, None]
         return Tables(

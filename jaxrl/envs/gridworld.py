@@ -46,7 +46,9 @@ class GridWorld(FiniteEnv):
         return parse_map(value)
 
     def validate(self) -> None:
-        require(sorted(str(self.actions)) == sorted(COMPASS), f"actions must order U, R, D and L, not {self.actions!r}.")
+        require(
+            sorted(str(self.actions)) == sorted(COMPASS), f"actions must order U, R, D and L, not {self.actions!r}."
+        )
 
     @property
     def observation_space(self) -> Discrete:
@@ -74,7 +76,9 @@ class GridWorld(FiniteEnv):
         entered = cells.at[target].get(mode="clip", wrap_negative_indices=False)
 
         next_state = jnp.where(entered == WALL, state, target)
-        reward = jnp.where(entered == GOAL, self.goal_reward, jnp.where(entered == PIT, self.pit_reward, self.step_reward))
+        reward = jnp.where(
+            entered == GOAL, self.goal_reward, jnp.where(entered == PIT, self.pit_reward, self.step_reward)
+        )
         if self.map.has_cliffs:
             next_state = jnp.where(entered == CLIFF, jnp.asarray(self.map.starts)[respawn], next_state)
             reward = jnp.where(entered == CLIFF, self.cliff_reward, reward)

@@ -9,10 +9,13 @@ from typing import Any
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.envs.acrobot import Acrobot
 from jaxrl.envs.base import Env
+from jaxrl.envs.blind_cartpole import CartPoleNoVelocity
 from jaxrl.envs.cartpole import CartPole
+from jaxrl.envs.catch import Catch
 from jaxrl.envs.gridworld import GridWorld
 from jaxrl.envs.mountain_car import MountainCar, MountainCarContinuous
 from jaxrl.envs.pendulum import Pendulum
+from jaxrl.envs.t_maze import TMaze
 
 
 def _grid(file_name: str, **settings: Any) -> Callable[[], Env]:
@@ -25,6 +28,9 @@ ENVIRONMENTS: dict[str, Callable[[], Env]] = {
     "MountainCar-v0": MountainCar,
     "MountainCarContinuous-v0": MountainCarContinuous,
     "Pendulum-v1": Pendulum,
+    "CartPoleNoVelocity-v1": CartPoleNoVelocity,
+    "TMaze-v0": TMaze,
+    "Catch-v0": Catch,
     "FrozenLake-v1": _grid("frozen-lake.txt"),
     "FrozenLake8x8-v1": _grid("frozen-lake-8x8.txt"),
     "CliffWalking-v1": _grid("cliff-walking.txt"),

@@ -25,7 +25,9 @@ def notes(summary: pd.DataFrame, runs: pd.DataFrame, task_columns: list[str]) ->
         leader = task.iloc[0]
         where = "".join(f" at {name}={leader[name]}" for name in task_columns if len(tasks) > 1)
         if leader.tied:
-            by_task.append(f"{task.tied.sum():,} configurations are tied for the lead{where}; more seeds may part them.")
+            by_task.append(
+                f"{task.tied.sum():,} configurations are tied for the lead{where}; more seeds may part them."
+            )
         if leader.at_edge:
             by_task.append(f"The best {leader.at_edge}{where} lies at the edge of the range; try going further.")
         if len(by_task) > MAX_TASK_NOTES:
@@ -49,7 +51,9 @@ def probability_better(runs: pd.DataFrame, task: np.ndarray, first: np.ndarray, 
     scores = dict(list(_settled(runs, by).groupby("configuration")[by]))
     if not {*first, *second} <= scores.keys():
         raise InputError("One of these configurations has no finished run.")
-    return float(np.mean([statistics.probability_better(scores[sides[0][one]], scores[sides[1][one]]) for one in sides[0]]))
+    return float(
+        np.mean([statistics.probability_better(scores[sides[0][one]], scores[sides[1][one]]) for one in sides[0]])
+    )
 
 
 def aggregate(
@@ -66,7 +70,9 @@ def aggregate(
         low, high = np.array([baselines[name] for name in env_names], float)[configuration].T
     scaled = np.nan_to_num((scores.to_numpy() - low) / np.where(high > low, high - low, 1))  # diverged counts as 0
 
-    choice = choices.astype(str).groupby(list(choices)).ngroup().to_numpy() if choices.shape[1] else np.zeros(len(choices))
+    choice = (
+        choices.astype(str).groupby(list(choices)).ngroup().to_numpy() if choices.shape[1] else np.zeros(len(choices))
+    )
     rows = []
     for members in runs.groupby(choice[configuration]).indices.values():
         by_task = [scaled[members[task[members] == one]] for one in np.unique(task[members])]

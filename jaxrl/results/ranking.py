@@ -67,7 +67,9 @@ def rank(plan: Plan, ledger: Ledger, by: str = "score", among: np.ndarray | None
     if among is None and ledger.stopped.any():  # rungs are rounded to iterations, whose sizes differ
         level = np.where(completion < 1, _rung(plan, completion), np.inf)
 
-    measures = [statistics.by_group(values, plan.configuration, count)[0] for values in (ledger.score, run_areas(plan, ledger))]
+    measures = [
+        statistics.by_group(values, plan.configuration, count)[0] for values in (ledger.score, run_areas(plan, ledger))
+    ]
     first, second = (np.nan_to_num(-values, nan=np.inf) for values in (measures if by == "score" else measures[::-1]))
     order = np.lexsort((second, first, -level, diverged > 0, is_out, task))
     position = np.empty(count, int)

@@ -16,6 +16,7 @@ from jaxrl.core import keys
 from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.envs.base import Env
 from jaxrl.results import comparisons, ranking, tables
+from jaxrl.results.exact import exact_scores
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import ENV_PREFIX, Plan
 from jaxrl.storage.files import from_arrays
@@ -137,7 +138,9 @@ class Result:
 
         Each is a configuration's number, or a `where` that matches one configuration in each task.
         """
-        sides = [self.select(side) if isinstance(side, Mapping) else self._configuration(side) for side in (first, second)]
+        sides = [
+            self.select(side) if isinstance(side, Mapping) else self._configuration(side) for side in (first, second)
+        ]
         return comparisons.probability_better(self.runs, ranking.tasks(self.plan), *sides, by=by)
 
     def aggregate(self, by: str = "score", baselines: Mapping[str, tuple[float, float]] | None = None) -> pd.DataFrame:
@@ -145,7 +148,11 @@ class Result:
 
         Each task's scores are scaled to run from 0 to 1: between its `baselines[env]`, or else its worst and best run.
         """
-        return comparisons.aggregate(self.plan, self.runs, self.configurations.drop(columns=self.task_columns), by, baselines)
+        return comparisons.aggregate(
+            self.plan, self.runs, self.configurations.drop(columns=self.task_columns), by, baselines
+        )
+
+    exact = exact_scores
 
     def write_tables(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.csv, curves.csv and, for a population, lineage.csv."""

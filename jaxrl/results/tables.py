@@ -42,7 +42,9 @@ def configuration_table(plan: Plan) -> pd.DataFrame:
 
 def run_table(plan: Plan, ledger: Ledger, configurations: pd.DataFrame) -> pd.DataFrame:
     is_finished = ledger.iteration == plan.iterations[plan.configuration]
-    status = np.select([ledger.diverged, is_finished, ledger.stopped], ["diverged", "finished", "stopped"], "unfinished")
+    status = np.select(
+        [ledger.diverged, is_finished, ledger.stopped], ["diverged", "finished", "stopped"], "unfinished"
+    )
     table = configurations.iloc[plan.configuration].reset_index(drop=True)
     table.insert(0, "run", np.arange(len(table)))
     table.insert(1, "configuration", plan.configuration)
@@ -60,7 +62,9 @@ def curve_table(plan: Plan, runs: np.ndarray, curves: Arrays, is_shown: np.ndarr
     return pd.DataFrame({"run": runs[row], "step": step} | {name: rows[is_shown] for name, rows in curves.items()})
 
 
-def summary_table(plan: Plan, ledger: Ledger, configurations: pd.DataFrame, runs: pd.DataFrame, by: str) -> pd.DataFrame:
+def summary_table(
+    plan: Plan, ledger: Ledger, configurations: pd.DataFrame, runs: pd.DataFrame, by: str
+) -> pd.DataFrame:
     ranked, count = ranking.rank(plan, ledger, by), len(configurations)
     iqm, low, high = statistics.by_group(runs[by].to_numpy(), plan.configuration, count, with_interval=True)
     other = "auc" if by == "score" else "score"

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-
 import numpy as np
 
 from jaxrl.storage.files import Arrays, DamagedFileError, read_arrays, write_arrays

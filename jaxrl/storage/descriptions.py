@@ -20,7 +20,6 @@ from jaxrl.core.settings import Settings
 from jaxrl.storage.files import Arrays
 
 
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Unavailable:
     """Stands in for a stored object that needs the user's own code."""
@@ -91,7 +90,10 @@ def _describe_code(value: Any) -> dict[str, Any]:
         held = [*held, *(item for item in value.__code__.co_consts if isinstance(item, float))]
     if not is_built_in(owner) and owner.__module__.split(".")[0] == "jax":
         held = []  # the inside of JAX's own wrappers changes from release to release
-    return {"code": class_name(owner), "holds": describe([x for x in held if x is not value] if owner is value else held)}
+    return {
+        "code": class_name(owner),
+        "holds": describe([x for x in held if x is not value] if owner is value else held),
+    }
 
 
 class Rebuilder:
@@ -137,7 +139,9 @@ class Rebuilder:
 
     def _class_called(self, name: str) -> type | None:
         # A script's classes live in __main__ when it runs and under its own name when it is imported.
-        alike = (cls for known, cls in self.classes.items() if ":" in known and known.split(":")[1] == name.split(":")[-1])
+        alike = (
+            cls for known, cls in self.classes.items() if ":" in known and known.split(":")[1] == name.split(":")[-1]
+        )
         return self.classes.get(name) or (next(alike, None) if ":" in name else None)
 
 

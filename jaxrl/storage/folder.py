@@ -34,7 +34,9 @@ class Folder:
             self.path.mkdir(parents=True, exist_ok=True)
             held = filelock.FileLock(self.path / LOCK, blocking=False).acquire()
         except filelock.Timeout:
-            raise InputError(f"Another process is writing to {self.path}; wait for it, or choose another folder.") from None
+            raise InputError(
+                f"Another process is writing to {self.path}; wait for it, or choose another folder."
+            ) from None
         except OSError as error:
             raise SaveError(f"Cannot write to {self.path}: {error.strerror}.") from error
         with held:
@@ -49,7 +51,9 @@ class Folder:
             stored = json.loads(self.specification.read_bytes())
             version = stored.pop("format")
         except (ValueError, KeyError, TypeError, AttributeError):
-            raise DamagedFileError(f"{self.specification} is cut off or damaged; restore it, or choose another folder.") from None
+            raise DamagedFileError(
+                f"{self.specification} is cut off or damaged; restore it, or choose another folder."
+            ) from None
         check_version(self.specification, version)
         return dict(stored)
 

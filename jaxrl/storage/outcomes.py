@@ -53,7 +53,9 @@ class Outcome:
         """Store this outcome, and let its states leave memory."""
         groups = {"curves": self.curves, "lineage": self.lineage, "states": self.read_states()}
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
-        write_arrays(path, "results", {"iteration": self.iteration}, {name: getattr(self, name) for name in ROWS} | arrays)
+        write_arrays(
+            path, "results", {"iteration": self.iteration}, {name: getattr(self, name) for name in ROWS} | arrays
+        )
         self.path, self.states = path, None
 
     def keep_states(self, is_kept: np.ndarray) -> None:

@@ -135,17 +135,23 @@ def confirm(
     A sweep's best score is partly the luck that made it the best. These scores had no part in the choice.
     """
     old = result.plan
-    require(result.lineage.empty, "A population's settings change as it trains, so there is no configuration to confirm.")
+    require(
+        result.lineage.empty, "A population's settings change as it trains, so there is no configuration to confirm."
+    )
     require(old.init_checksum is None or result.init is not None, "This sweep began from an init, which is not stored.")
     summary = result.summary(by)
     leaders = summary.configuration[(summary["rank"] <= whole_number("top", top)) & summary.iqm.notna()]
     require(len(leaders) > 0, "No configuration has a score to confirm.")
     fresh = np.setdiff1d(np.arange(len(np.unique(old.seed)) + whole_number("seeds", seeds)), old.seed)[: int(seeds)]
     chosen = [old.configurations[number] for number in leaders]
-    plan = planning.new_plan(old.bases, chosen, fresh, old.options, strategy=None, spans=old.spans, init_checksum=old.init_checksum)
+    plan = planning.new_plan(
+        old.bases, chosen, fresh, old.options, strategy=None, spans=old.spans, init_checksum=old.init_checksum
+    )
 
     def join(folder: Folder) -> Plan:
         return resuming.extend(Plan.from_json(folder.read_specification()), plan, folder.path, set(), True)
 
     folder = None if out is None else Folder(out)
-    return execution.execute(plan, join, folder, init=result.init, show_progress=progress, callback=None, save_seconds=SAVE_SECONDS)
+    return execution.execute(
+        plan, join, folder, init=result.init, show_progress=progress, callback=None, save_seconds=SAVE_SECONDS
+    )

@@ -88,7 +88,9 @@ def form_cohorts(plan: Plan, machine: Machine, hosts: int, learned: Any) -> list
     """The plan's cohorts. This checks every configuration, and fills in the plan's sizes and new tile widths."""
     agents, envs = _Distinct(plan, 0), _Distinct(plan, 1)
     budgets = np.array([plan.bases[base].steps for base, _ in plan.configurations], object)
-    _, shape = np.unique(np.column_stack([agents.group, envs.group, budgets.astype(float)]), axis=0, return_inverse=True)
+    _, shape = np.unique(
+        np.column_stack([agents.group, envs.group, budgets.astype(float)]), axis=0, return_inverse=True
+    )
     shape_of_run = shape.ravel()[plan.configuration]
 
     members = [np.flatnonzero(shape_of_run == one) for one in dict.fromkeys(shape.ravel())]
@@ -99,7 +101,9 @@ def form_cohorts(plan: Plan, machine: Machine, hosts: int, learned: Any) -> list
         plan.steps_per_iteration[plan.configuration[runs]] = agent.steps_per_iteration
         plan.iterations[plan.configuration[runs]] = loop.count_iterations(agent, budgets[first])
         if plan.options.spread_envs and agent.num_envs % jax.local_device_count():
-            raise InputError(f"{agent.num_envs} num_envs cannot be spread evenly on {jax.local_device_count()} devices.")
+            raise InputError(
+                f"{agent.num_envs} num_envs cannot be spread evenly on {jax.local_device_count()} devices."
+            )
 
     cohorts = []
     for runs in members:
@@ -114,7 +118,9 @@ def form_cohorts(plan: Plan, machine: Machine, hosts: int, learned: Any) -> list
         rows = np.column_stack([agents.row[configuration], envs.row[configuration], plan.seed[runs]])
         for width in np.unique(plan.tile_width[runs]):
             has_width = plan.tile_width[runs] == width
-            cohorts.append(Cohort(runs[has_width], *stacks, rows[has_width], plan.edges(configuration[0]), load, int(width)))
+            cohorts.append(
+                Cohort(runs[has_width], *stacks, rows[has_width], plan.edges(configuration[0]), load, int(width))
+            )
     return cohorts
 
 

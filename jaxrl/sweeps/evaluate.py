@@ -43,7 +43,9 @@ def evaluate(
     With `physics`, a grid such as `{"env.length": [0.25, 0.5, 1.0]}`, the result is a DataFrame with a row for each
     point: the mean return as `score`, and its 95% interval. Every point gets the same random numbers.
     """
-    require(isinstance(policy, Policy), f"evaluate takes a policy, such as result.policy(), not {type(policy).__name__}.")
+    require(
+        isinstance(policy, Policy), f"evaluate takes a policy, such as result.policy(), not {type(policy).__name__}."
+    )
     episodes, seed = whole_number("episodes", episodes, 1, MAX_EPISODES), whole_number("seed", seed, 0, MAX_SEED)
     max_steps = whole_number("eval_max_steps", eval_max_steps, 1, INT32_MAX)
     base, points = make(env), expand(physics, None, "sobol", 0, copies=1)
@@ -53,17 +55,25 @@ def evaluate(
     at_once = min(episodes, EPISODES_AT_ONCE)
     for group in batching.group_by_signature(envs):
         policy.check(envs[group[0]])
-        stacked, width = batching.stack([envs[member] for member in group]), min(len(group), EPISODES_AT_ONCE // at_once)
+        stacked, width = (
+            batching.stack([envs[member] for member in group]),
+            min(len(group), EPISODES_AT_ONCE // at_once),
+        )
         for first in range(0, len(group), width):
             members = group[first : first + width]
             tile = trees.take(stacked, first + padded(len(members), width))
-            blocks = [_returns(policy, tile, np.uint32(seed), block, width, at_once, max_steps) for block in range(0, episodes, at_once)]
+            blocks = [
+                _returns(policy, tile, np.uint32(seed), block, width, at_once, max_steps)
+                for block in range(0, episodes, at_once)
+            ]
             returns[members] = np.concatenate(blocks, axis=1)[: len(members), :episodes]
     return returns[0] if physics is None else _table(points, returns)
 
 
 @functools.partial(jit, static_argnums=(4, 5))
-def _returns(policy: Policy, envs: Env, seed: Array, block: Array, width: int, episodes: int, max_steps: Array) -> Array:
+def _returns(
+    policy: Policy, envs: Env, seed: Array, block: Array, width: int, episodes: int, max_steps: Array
+) -> Array:
     key = jax.random.fold_in(jax.random.fold_in(keys.seed_key(seed), INT32_MAX), block)
     return jax.vmap(lambda env: episode_returns(policy, env, key, episodes, max_steps), axis_size=width)(envs)
 

@@ -29,7 +29,9 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped a sweep. `result` holds what it had done, as does `jaxrl.partial_result()`."""
 
     def __init__(self, result: Result, signal_number: int) -> None:
-        saved = f"saved in {result.folder}, and the same call resumes it" if result.folder else "in jaxrl.partial_result()"
+        saved = (
+            f"saved in {result.folder}, and the same call resumes it" if result.folder else "in jaxrl.partial_result()"
+        )
         super().__init__(f"Stopped early. The work so far is {saved}.")
         self.result, self.signal_number = result, signal_number
 
@@ -89,13 +91,17 @@ def execute(
         if hosts.is_first:
             hosts.meet()
 
-        scratch = folder.checkpoints if folder else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-")))
+        scratch = (
+            folder.checkpoints if folder else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-")))
+        )
         checkpoints = Checkpoints(scratch)
         checkpoints.scan()
         hosts.meet()  # nobody writes until all have read the same files
         strategy = plan.strategy or Strategy()
         progress = Progress(strategy.total_steps(plan), show_progress and hosts.is_first)
-        runner = Runner(plan, cohorts, ledger, checkpoints, machine, progress, learned=init, stop=stop, **runner_options)
+        runner = Runner(
+            plan, cohorts, ledger, checkpoints, machine, progress, learned=init, stop=stop, **runner_options
+        )
         result = Result(plan, ledger, init)
         try:
             with progress, _telling(hosts):

@@ -16,7 +16,9 @@ class Halving(Strategy):
     Schedules always span the whole budget, so a survivor ends just as it would have in a full sweep.
     """
 
-    factor: float = static(3.0, "Each rung keeps one in this many, and trains them this many times as far.", Range(1.5, 100))
+    factor: float = static(
+        3.0, "Each rung keeps one in this many, and trains them this many times as far.", Range(1.5, 100)
+    )
     rungs: int = static(3, "Stages of training, the last of which reaches the whole budget.", Range(2, 20))
 
     def check(self, plan: Plan, cohorts: list[Cohort]) -> None:

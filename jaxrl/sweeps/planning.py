@@ -108,7 +108,10 @@ def new_plan(
 ) -> Plan:
     """A plan with every seed for every configuration. Its sizes and widths are filled in by `cohorts`."""
     count = len(configurations)
-    own_code = [base[2:4] for base in bases], list({id(x): x for _, one in configurations for x in one.values()}.values())
+    own_code = (
+        [base[2:4] for base in bases],
+        list({id(x): x for _, one in configurations for x in one.values()}.values()),
+    )
     return Plan(
         bases=bases,
         configurations=configurations,

@@ -58,7 +58,9 @@ class _Evolution:
         self.key = jax.random.fold_in(keys.seed_key(seed), MUTATION_STREAM)
         self.ends = loop.log_edges(self.cohort.iterations, strategy.generations).tolist()
         self.width = min(self.cohort.width, len(members))
-        self.groups = [np.arange(len(members))[first : first + self.width] for first in range(0, len(members), self.width)]
+        self.groups = [
+            np.arange(len(members))[first : first + self.width] for first in range(0, len(members), self.width)
+        ]
         self.spans = {name: span for name, span in runner.plan.spans.items() if name in self.cohort.agents.fields}
         agents = self.cohort.inputs(members).agent
         self.settings = {name: getattr(agents, name) for name in self.spans}
@@ -72,7 +74,9 @@ class _Evolution:
                 snapshot = self._train(generation, snapshot)
             if end < self.cohort.iterations:
                 key = jax.random.fold_in(self.key, generation)
-                parents, settings = _select(self.strategy, tuple(self.spans.items()), key, self._scores(end), self.settings)
+                parents, settings = _select(
+                    self.strategy, tuple(self.spans.items()), key, self._scores(end), self.settings
+                )
                 self.parents, self.settings = np.asarray(parents), jax.device_get(settings)
 
     def _scores(self, iteration: int) -> np.ndarray:
@@ -85,7 +89,9 @@ class _Evolution:
         while (ledger.at(np.full(len(ledger.score), self.ends[scored])).iteration[self.members] > 0).all():
             scored += 1
         for done in range(scored, 0, -1):
-            if stored := self.runner.checkpoints.latest(self.members.tolist(), self.ends[done - 1] - 1, self.ends[done - 1]):
+            if stored := self.runner.checkpoints.latest(
+                self.members.tolist(), self.ends[done - 1] - 1, self.ends[done - 1]
+            ):
                 (programs, *_) = next(self._tiles(0)).programs.values()
                 self.runner.count_steps(self.members, stored[0], trained=False)
                 return done, from_arrays(stored[1], Snapshot(programs.run_shapes, 0))

@@ -45,7 +45,9 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
     if len(lost_seeds := np.setdiff1d(stored.seed, request.seed)):
         raise refuse("seeds", f"that include {lost_seeds[0]}", "fewer")
     if stored.strategy is not None and len(request.seed) > len(stored.seed):
-        raise InputError(f"The runs in {folder} were chosen against each other, so none can be added; use another folder.")
+        raise InputError(
+            f"The runs in {folder} were chosen against each other, so none can be added; use another folder."
+        )
 
     # Stored configurations and runs keep their numbers, and the new ones follow.
     kept = [asked[_identity(configuration)] for configuration in stored.configurations]

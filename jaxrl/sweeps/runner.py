@@ -55,7 +55,9 @@ class Runner:
         self._saved_at = time.monotonic()
         self._from = np.zeros(len(plan.seed), np.int64)  # the iteration up to which a run's steps are counted
         timed = None if ledger.folder is None else save_seconds
-        self.trainer = Trainer(learned, plan.options.eval_max_steps, checkpoints, timed, self._report, bool(callback), stop)
+        self.trainer = Trainer(
+            learned, plan.options.eval_max_steps, checkpoints, timed, self._report, bool(callback), stop
+        )
 
     def train_until(self, until: np.ndarray) -> Ledger:
         """Bring each run to its entry of `until`, where 0 leaves it out, and return the outcomes there.
@@ -88,7 +90,9 @@ class Runner:
         for runs in groups:
             inputs = cohort.inputs(runs[padded(len(runs), width)])
             for lane in dict.fromkeys(self.lanes[: len(groups)]).keys() - programs.keys():
-                programs[lane] = Programs.build(lane, inputs, self.trainer.learned, options.log_points, options.eval_episodes)
+                programs[lane] = Programs.build(
+                    lane, inputs, self.trainer.learned, options.log_points, options.eval_episodes
+                )
             yield Tile(runs, inputs, programs, cohort.pace, cohort.edges, points, until)
 
     def train(self, tiles: Iterable[Tile], take: Callable[[Tile, Outcome, Snapshot | None], None]) -> None:

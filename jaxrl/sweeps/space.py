@@ -32,7 +32,9 @@ class Interval:
         top = high + 1 if self.is_whole else high
         values = np.clip(low * (top / low) ** units if is_log else low + (top - low) * units, low, top)
         # Six digits read well in a table, and can be typed back exactly.
-        return [min(int(v // 1), int(high)) if self.is_whole else min(max(float(f"{v:.6g}"), low), high) for v in values]
+        return [
+            min(int(v // 1), int(high)) if self.is_whole else min(max(float(f"{v:.6g}"), low), high) for v in values
+        ]
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,11 @@ def spans(space: SearchSpace, configurations: Iterable[Mapping[str, Any]]) -> di
             if type(value) in (int, float):
                 numbers.setdefault(name, set()).add(value)
     seen = {name: (min(values), max(values)) for name, values in numbers.items() if len(values) > 1}
-    stated = {name: one.span for name, one in space.items() if isinstance(one, Interval)} if isinstance(space, Mapping) else {}
+    stated = (
+        {name: one.span for name, one in space.items() if isinstance(one, Interval)}
+        if isinstance(space, Mapping)
+        else {}
+    )
     return {name: Span(low, high, 0 < 10 * low <= high) for name, (low, high) in seen.items()} | stated
 
 

@@ -1,0 +1,5 @@
+from jaxrl.agents.deep import DeepAgent
+
+
+class Rainbow(DeepAgent):
+    pass

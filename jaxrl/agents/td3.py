@@ -1,0 +1,5 @@
+from jaxrl.agents.deep import DeepAgent
+
+
+class TD3(DeepAgent):
+    pass

@@ -1,0 +1,1 @@
+"""The `jaxrl` command: argument parsing and printing only."""

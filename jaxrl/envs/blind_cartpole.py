@@ -1,0 +1,5 @@
+from jaxrl.envs.base import Env
+
+
+class CartPoleNoVelocity(Env):
+    pass

@@ -1,0 +1,1 @@
+"""Exact dynamic programming on the tables of a finite environment."""

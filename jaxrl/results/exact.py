@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def exact_scores(result: Any) -> Any:
+    raise NotImplementedError
