@@ -32,6 +32,13 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return call
 
 
+def peak_bytes(program: Any) -> int:
+    """The device memory that a compiled program holds while it runs, by the compiler's own count."""
+    memory = program.memory_analysis()
+    outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return int(memory.argument_size_in_bytes + memory.temp_size_in_bytes + outputs)
+
+
 def on_cpu() -> bool:
     """Whether programs run on a CPU. It steers how work is arranged, never what is computed."""
     return jax.default_backend() == "cpu"

@@ -11,6 +11,7 @@ from jax import Array
 from jaxrl.core import keys, trees
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
+from jaxrl.core.settings import INT32_MAX
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import EnvBatch, Transition
 from jaxrl.envs.registry import EnvLike, make
@@ -32,7 +33,7 @@ def rollout(
     `policy` is a `jaxrl.Policy`, which samples its actions unless `greedy`; a function of one observation and a
     key; or None for uniformly random actions. Copies are reset as they finish.
     """
-    return _kept(*_arguments(env, policy, key, num_envs, num_steps, greedy))
+    return _kept(*_arguments(env, policy, key, num_envs, greedy), whole_number("num_steps", num_steps, 1, INT32_MAX))
 
 
 def rollout_stats(
@@ -42,23 +43,25 @@ def rollout_stats(
 
     Episodes still running at the end are left out, which favours short ones; `jaxrl.evaluate` has no such bias.
     """
-    return _summed(*_arguments(env, policy, key, num_envs, num_steps, greedy))
+    if not isinstance(num_steps, jax.core.Tracer):
+        num_steps = whole_number("num_steps", num_steps, 1, INT32_MAX)
+    return _summed(*_arguments(env, policy, key, num_envs, greedy), num_steps)
 
 
-def _arguments(env: EnvLike, policy: Any, key: Array, num_envs: int, num_steps: int, greedy: bool) -> tuple[Any, ...]:
+def _arguments(env: EnvLike, policy: Any, key: Array, num_envs: int, greedy: bool) -> tuple[Any, ...]:
     if callable(policy) and not hasattr(policy, "act"):
         policy = jax.tree_util.Partial(policy)
-    return make(env), policy, key, whole_number("num_envs", num_envs), whole_number("num_steps", num_steps), greedy
+    return make(env), policy, key, whole_number("num_envs", num_envs, 1, INT32_MAX), greedy
 
 
 @functools.partial(jit, static_argnums=(3, 4, 5))
-def _kept(env: Env, policy: Any, key: Array, num_envs: int, num_steps: int, greedy: bool) -> Transition:
+def _kept(env: Env, policy: Any, key: Array, num_envs: int, greedy: bool, num_steps: int) -> Transition:
     start, advance = _stepper(env, policy, key, num_envs, greedy)
     return jax.lax.scan(advance, start, jnp.arange(num_steps))[1]
 
 
-@functools.partial(jit, static_argnums=(3, 4, 5))
-def _summed(env: Env, policy: Any, key: Array, num_envs: int, num_steps: int, greedy: bool) -> EpisodeStats:
+@functools.partial(jit, static_argnums=(3, 4))
+def _summed(env: Env, policy: Any, key: Array, num_envs: int, greedy: bool, num_steps: Array) -> EpisodeStats:
     start, advance = _stepper(env, policy, key, num_envs, greedy)
 
     def add_step(time: Array, carry: Any) -> Any:

@@ -1,0 +1,204 @@
+"""`jaxrl train`, `sweep` and `confirm`."""
+
+import contextlib
+import hashlib
+import inspect
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import jaxrl
+from jaxrl.cli import parsing, printing, runtime
+from jaxrl.cli.parsing import Json, Like
+from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.text import parse_value
+
+STRATEGY_PREFIX = "strategy."
+NUMBERS = (
+    *("steps", "samples", "search_seed", "log_points", "eval_episodes", "eval_max_steps", "evaluations", "keep"),
+    *("tile_width", "save_seconds"),
+)
+By = Annotated[str | None, Option(metavar="score|auc", help="Rank by final score, or by area under the curve.")]
+Out = Annotated[str | None, Option(metavar="DIR", help="Folder to save in and resume from; one under runs/ if unset.")]
+
+
+def _number(text: str) -> Any:
+    return Option(metavar="N", help=text)
+
+
+def sweep(
+    context: typer.Context,
+    agent: Annotated[str, Argument(help="Names such as ppo,dqn; your own file.py:Class; or an experiment file.")],
+    env: Annotated[str | None, Argument(help="Names such as CartPole-v1; a map file; or file.py:Class.")] = None,
+    settings: Annotated[
+        list[str] | None, Argument(help="Such as gamma=0.9,0.99 env.length=1 'learning_rate=log_uniform(1e-4,1e-2)'.")
+    ] = None,
+    steps: Annotated[str | None, _number("Transitions for each run; the preset's budget if unset.")] = None,
+    seeds: Annotated[str | None, _number("A count (1 if unset), a list such as 3,5, or a stretch: 100-115.")] = None,
+    out: Out = None,
+    save: Annotated[bool, Option(help="Whether to save at all.")] = True,
+    samples: Annotated[str | None, _number("Draws from the distributions among the settings.")] = None,
+    sampler: Annotated[str | None, Option(metavar="sobol|random", help="How they are drawn.")] = None,
+    search_seed: Annotated[str | None, _number("Seed of those draws.")] = None,
+    strategy: Annotated[
+        str | None, Option(metavar="halving|population", help="Its settings are given as in strategy.rungs=4.")
+    ] = None,
+    init: Annotated[str | None, Option(metavar="DIR", help="Start from the best run of a saved sweep.")] = None,
+    by: By = None,
+    exact: Annotated[bool, Option("--exact", help="Show the exact gap to the optimum, in a finite world.")] = False,
+    evaluations: Annotated[str | None, _number("Greedy evaluations during training.")] = None,
+    eval_episodes: Annotated[str | None, _number("Greedy episodes behind each score.")] = None,
+    eval_max_steps: Annotated[str | None, _number("Where a scoring episode with no time limit is cut.")] = None,
+    log_points: Annotated[str | None, _number("Points on each run's curves.")] = None,
+    keep: Annotated[str | None, _number("Keep only the policies of this many leading configurations.")] = None,
+    save_seconds: Annotated[str | None, _number("Time between saves.")] = None,
+    tile_width: Annotated[str | None, _number("Runs vmapped together.")] = None,
+    spread_envs: Annotated[bool, Option("--spread-envs", help="Share each run's envs among the devices.")] = False,
+    distributed: Annotated[bool, Option("--distributed", help="Join the hosts of a cluster such as SLURM.")] = False,
+    coordinator: Annotated[str | None, Option(metavar="HOST:PORT", help="Or join them at this address,")] = None,
+    processes: Annotated[int | None, _number("with this many processes in all,")] = None,
+    process_id: Annotated[int | None, _number("as this one of them, from 0.")] = None,
+    like: Like = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print runs, compiles, memory and steps.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Train every combination of the settings, and rank them. The same command resumes."""
+    runtime.keep_compiled_programs()
+    is_first = runtime.join_hosts(distributed, coordinator, processes, process_id)
+    typed = {name: parse_value(text) for name in NUMBERS if (text := context.params[name]) is not None}
+    typed |= {name: text for name in ("out", "sampler", "strategy", "init", "by") if (text := context.params[name])}
+    typed |= {"seeds": parsing.seeds(seeds)} if seeds is not None else {}
+    typed |= {"spread_envs": True} if spread_envs else {}
+    arguments = _arguments(agent, env, settings or [], typed, like or [], is_single=context.info_name == "train")
+
+    by, out = _measure(arguments.pop("by", None)), arguments.pop("out", None)
+    if "out" in typed and not save:
+        raise InputError("Give --out or --no-save, not both.")
+    if exact:
+        _require_finite(arguments["env"])
+    if "init" in arguments:
+        arguments["init"] = jaxrl.load(arguments["init"], parsing.own_objects(like)).state()
+    out = (out or _default_folder(arguments)) if save else None
+    if dry_run:
+        arguments.pop("save_seconds", None)
+        estimate = jaxrl.dry_run(**arguments, out=out)
+        printing.print_json(**estimate._asdict()) if as_json else print(estimate)
+        return
+    with _exiting_on_interrupt():
+        result = jaxrl.sweep(**arguments, out=out, command=shlex.join(["jaxrl", *context.obj]))
+    if is_first:
+        _show(result, by, as_json, exact)
+
+
+def train(**arguments: Any) -> None:
+    """Train one configuration over some seeds. The same command resumes."""
+    sweep(**arguments)
+
+
+train.__signature__ = inspect.signature(sweep)  # type: ignore[attr-defined]
+train.__annotations__ = sweep.__annotations__
+
+
+def confirm(
+    folder: Annotated[Path, Argument(help="A saved sweep.")],
+    seeds: Annotated[int, _number("Unused seeds to train each leader on.")] = 16,
+    top: Annotated[int, _number("Leaders of each task.")] = 3,
+    by: By = None,
+    out: Annotated[str | None, Option(metavar="DIR", help="Where to save; beside the sweep if unset.")] = None,
+    like: Like = None,
+    as_json: Json = False,
+) -> None:
+    """Retrain a sweep's leaders on unused seeds, for scores without the winner's luck."""
+    runtime.keep_compiled_programs()
+    by, searched = _measure(by), jaxrl.load(folder, parsing.own_objects(like))
+    with _exiting_on_interrupt():
+        result = jaxrl.confirm(searched, seeds, top=top, by=by, out=out or f"{folder.resolve()}-confirmed")
+    _show(result, by, as_json)
+
+
+def _arguments(
+    agent: str, env: str | None, words: list[str], typed: dict[str, Any], like: list[str], is_single: bool
+) -> dict[str, Any]:
+    """The arguments of `jaxrl.sweep`. What was typed overrides an experiment file."""
+    from jaxrl.sweeps import experiment_file
+
+    if agent.lower().endswith(".toml"):
+        arguments, words = experiment_file.read_experiment(agent) | typed, [env, *words] if env else words
+        for name in (*arguments["agent"], *arguments["env"]):
+            if parsing.OWN_CODE.fullmatch(name) and name not in like:
+                raise InputError(f"{agent} names code to run; if you trust it, add --like {name}.")
+    elif env is None or ("=" in env and not Path(env).is_file()):
+        raise InputError(f"Name an environment after {agent}; `jaxrl list` shows them.")
+    else:
+        envs = {name: name for name in parsing.names(env)}
+        arguments = {"agent": parsing.names(agent), "env": envs, "space": {}} | typed
+    arguments["agent"] = {name: parsing.resolve(name) for name in arguments["agent"]}
+    arguments["env"] = {name: parsing.resolve(source) for name, source in arguments["env"].items()}
+
+    own = parsing.single_values(w.removeprefix(STRATEGY_PREFIX) for w in words if w.startswith(STRATEGY_PREFIX))
+    if isinstance(chosen := arguments.get("strategy"), str):
+        arguments["strategy"] = experiment_file.strategy(chosen, own)
+    elif own and chosen is None:
+        raise InputError(f"{STRATEGY_PREFIX}{min(own)} needs --strategy.")
+    elif own:
+        arguments["strategy"] = chosen.replace(**own)
+
+    words, space = [word for word in words if not word.startswith(STRATEGY_PREFIX)], arguments["space"]
+    if isinstance(space, list):
+        arguments["space"] = [one | parsing.single_values(words, ", beside listed configurations") for one in space]
+    else:
+        if is_single:
+            parsing.single_values(words, "; write layers as 64x32, or try several values with `jaxrl sweep`")
+        arguments["space"] = space | parsing.assignments(words)
+    return arguments
+
+
+def _measure(by: str | None) -> str:
+    from jaxrl.results.ranking import MEASURES
+
+    if by not in (None, *MEASURES):
+        raise unknown("measure", by, MEASURES)
+    return by or MEASURES[0]
+
+
+def _require_finite(envs: dict[str, Any]) -> None:
+    for name, env in envs.items():
+        if not hasattr(jaxrl.make(env).for_scoring(), "tables"):
+            raise InputError(f"--exact needs a finite environment, and {name} is not one.")
+
+
+def _default_folder(arguments: dict[str, Any]) -> Path:
+    """A folder that the same command finds again, and that any other command, map or code does not."""
+    from jaxrl.storage.descriptions import fingerprint
+
+    agents, envs = arguments["agent"], {name: jaxrl.make(env) for name, env in arguments["env"].items()}
+    own = [item for item in (*agents.values(), *arguments["env"].values()) if not isinstance(item, str)]
+    deciding = {name: value for name, value in arguments.items() if name not in ("save_seconds", "init", "env")}
+    sources = [Path(inspect.getfile(type(item))).read_bytes() for item in own if type(item).__module__[:6] != "jaxrl."]
+    identity = repr(sorted(deciding.items())), fingerprint([envs, arguments.get("init")]), sources
+    label = "-".join(Path(name.split(":")[-1]).stem for name in (*agents, *envs))
+    return Path(
+        "runs", re.sub(r"[^\w-]+", "_", label)[:60] + "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:6]
+    )
+
+
+@contextlib.contextmanager
+def _exiting_on_interrupt() -> Iterator[None]:
+    try:
+        yield
+    except jaxrl.Interrupted as stop:
+        saved = f"Saved in {stop.result.folder}; the same command resumes" if stop.result.folder else "Nothing is saved"
+        print(f"Stopped early. {saved}.", file=sys.stderr)
+        raise typer.Exit(128 + stop.signal_number) from None
+
+
+def _show(result: "jaxrl.Result", by: str, as_json: bool, exact: bool = False) -> None:
+    printing.print_result(result, by, as_json, exact)
+    if result.folder is not None and not as_json:
+        print(f"Saved in {result.folder}")

@@ -1,0 +1,63 @@
+"""What `jaxrl.bench` measured, as a table, a file and a picture."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from jaxrl.storage.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False)
+class Throughput:
+    table: pd.DataFrame  # a row for each environment and number of copies, and each agent and number of runs
+    machine: dict[str, Any]  # hardware, versions, and the measured limit in `matmul_flops`
+
+    @property
+    def title(self) -> str:
+        template = "{device} ({backend}, {cores} cores), JAX {jax}: multiplies float32 matrices at {:,.0f} GFLOP/s"
+        return template.format(self.machine["matmul_flops"] / 1e9, **self.machine)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """A line for each environment and agent, with a labelled dot for each number of copies or of runs."""
+        from matplotlib import pyplot, ticker
+
+        groups = self.table.groupby(["kind", "name"], sort=False)
+        ax = ax or pyplot.subplots(figsize=(8, 1.4 + 0.3 * len(groups)), layout="constrained")[1]
+        for row, ((kind, _), rows) in enumerate(groups):
+            colour, sizes = ("C0", rows.copies) if kind == "env" else ("C1", rows.runs)
+            label = "environments, by copies" if kind == "env" else "agents, by runs"
+            is_first = label not in ax.get_legend_handles_labels()[1]
+            ax.plot(rows.steps_per_second, [row] * len(rows), "o-", color=colour, ms=4, label=label * is_first)
+            for pace, size in zip(rows.steps_per_second, sizes):
+                ax.annotate(f"{size:,}", (pace, row), (0, 4), textcoords="offset points", ha="center", size=7)
+        ax.set_yticks(range(len(groups)), [name for (_, name), _ in groups], parse_math=False)
+        ax.set(xscale="log", xlabel="steps per second", ylim=(len(groups) - 0.5, -1))
+        ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+        ax.set_title(self.title, size=9)
+        ax.grid(alpha=0.25)
+        ax.legend(frameon=False, fontsize=8)
+        return ax
+
+    def to_json(self) -> str:
+        return json.dumps({"machine": self.machine, "rows": json.loads(self.table.to_json(orient="records"))}, indent=1)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write bench.json and bench.png."""
+        from matplotlib.figure import Figure
+
+        with replacing(Path(folder) / "bench.json") as file:
+            file.write(self.to_json().encode())
+        figure = Figure((8, 1.4 + 0.3 * self.table.name.nunique()), dpi=120, layout="constrained")
+        self.plot(figure.subplots())
+        with replacing(Path(folder) / "bench.png") as file:
+            figure.savefig(file, format="png")
+
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.table.to_string(index=False)}"

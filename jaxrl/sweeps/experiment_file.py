@@ -1,0 +1,105 @@
+"""Experiment files: the arguments of `sweep`, in TOML."""
+
+import inspect
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.settings import require
+from jaxrl.core.text import read_text
+from jaxrl.results.plan import Options
+from jaxrl.sweeps.api import STRATEGIES, Request
+from jaxrl.sweeps.space import choice, log_uniform, uniform
+
+MAX_BYTES = 16 * 2**20
+DISTRIBUTIONS: dict[str, Any] = {"uniform": uniform, "log_uniform": log_uniform, "choice": choice}
+KEYS = (
+    *(name for name in inspect.signature(Request).parameters if name not in ("command", "options")),
+    *Options.fields,
+    *("configurations", "out", "save_seconds", "by"),
+)
+
+
+def read_experiment(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The arguments in an experiment file. A map file in it is found from the experiment's own folder."""
+    path = Path(path)
+    try:
+        arguments = _as_python(tomllib.loads(read_text(path, MAX_BYTES)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    try:
+        return _checked(arguments, path.parent)
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
+
+
+def distribution(kind: str, values: tuple[Any, ...], integer: Any = False) -> Any:
+    """`uniform`, `log_uniform` or `choice`, by name."""
+    if kind not in DISTRIBUTIONS:
+        raise unknown("distribution", kind, DISTRIBUTIONS)
+    require(isinstance(integer, bool), f"integer must be true or false, not {integer!r}.")
+    if kind == "choice":
+        require(not integer, "integer has no effect on choice.")
+        return choice(list(values))
+    require(len(values) == 2, f"{kind} takes a low and a high, not {len(values)} values.")
+    return DISTRIBUTIONS[kind](*values, integer=integer)
+
+
+def strategy(name: Any, settings: Any) -> Any:
+    if name not in STRATEGIES:
+        raise unknown("strategy", name, STRATEGIES)
+    require(isinstance(settings, dict), f"The settings of {name} go in a table, such as {{ {name} = {{}} }}.")
+    return STRATEGIES[name](**settings)
+
+
+def _as_python(value: Any) -> Any:
+    """Arrays as tuples, so that [64, 64] is one network; and "none", which TOML lacks, as None."""
+    if isinstance(value, dict):
+        return {name: _as_python(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return tuple(map(_as_python, value))
+    return None if value == "none" else value
+
+
+def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
+    for key, value in arguments.items():
+        if key not in KEYS:
+            raise InputError(f"{unknown('key', key, KEYS)} Settings of the agent go under [space].")
+        if key in ("out", "init", "by", "sampler"):
+            require(isinstance(value, str), f"{key} must be text, not {value!r}.")
+    for key in ("agent", "env"):
+        names = arguments[key] = arguments[key] if isinstance(arguments.get(key), tuple) else (arguments.get(key),)
+        require(all(isinstance(name, str) for name in names), f"{key} must be given, as a name or a list of names.")
+    arguments["env"] = {
+        name: str(folder / name) if os.path.isfile(folder / name) else name for name in arguments["env"]
+    }
+
+    space = _settings(arguments.pop("space", {}))
+    if "configurations" in arguments:
+        listed = arguments.pop("configurations")
+        require(isinstance(listed, tuple), "Begin each of the configurations with [[configurations]].")
+        arguments["space"] = [space | _settings(configuration) for configuration in listed]
+    else:
+        arguments["space"] = space
+    if isinstance(chosen := arguments.get("strategy"), dict | tuple):
+        require(isinstance(chosen, dict) and len(chosen) == 1, "strategy must name one strategy.")
+        arguments["strategy"] = strategy(*dict(chosen).popitem())
+    return arguments
+
+
+def _settings(table: Any) -> dict[str, Any]:
+    require(isinstance(table, dict), f"Settings go in a table, such as [space], not {table!r}.")
+    if isinstance(physics := table.pop("env", {}), dict):  # TOML reads env.length as a table
+        table |= {f"env.{name}": value for name, value in physics.items()}
+    else:
+        raise InputError("env goes above [space]; under it go its settings, such as env.length.")
+    return {name: _drawn(name, value) if isinstance(value, dict) else value for name, value in table.items()}
+
+
+def _drawn(name: str, table: dict[str, Any]) -> Any:
+    integer = table.pop("integer", False)
+    is_one = len(table) == 1 and all(isinstance(values, tuple) for values in table.values())
+    require(is_one, f"{name} must be a value, a list, or one distribution such as {{ uniform = [0, 1] }}.")
+    return distribution(*table.popitem(), integer=integer)
