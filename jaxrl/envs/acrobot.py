@@ -1,16 +1,20 @@
 """Swing a two-link arm above a line (Sutton, 1996)."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core.settings import COUNT, NON_NEGATIVE, POSITIVE, setting, static
 from jaxrl.envs.base import Env, Step
 from jaxrl.envs.physics import float32, sin_cos, uniforms, vector, wrap_angle
 from jaxrl.envs.spaces import Box, Discrete
+
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
 
 
 class AcrobotState(NamedTuple):
@@ -63,6 +67,17 @@ class Acrobot(Env):
         (sin1, cos1), (sin2, cos2) = sin_cos(state.theta1), sin_cos(state.theta2)
         is_up = -cos1 - (cos1 * cos2 - sin1 * sin2) > 1
         return state, Step(_observe(state), jnp.where(is_up, 0.0, -1.0), is_up)
+
+    def draw(self, canvas: "Canvas", state: AcrobotState) -> None:
+        """Both links are drawn equally long, as the ending counts them."""
+        canvas.view(-2.3, 2.3, -2.3, 2.3)
+        angles = np.cumsum([state.theta1, state.theta2])
+        elbow, tip = np.cumsum(np.stack([np.sin(angles), -np.cos(angles)], axis=1), axis=0)
+        canvas.line([(-2.1, 1), (2.1, 1)], "green")
+        canvas.line([(0, 0), elbow], "blue", width=0.18)
+        canvas.line([elbow, tip], "orange", width=0.18)
+        for joint in ((0, 0), elbow):
+            canvas.circle(joint, 0.05)
 
     def _limited(self, state: AcrobotState) -> AcrobotState:
         theta1_dot = jnp.clip(state.theta1_dot, -self.MAX_VEL_1, self.MAX_VEL_1)

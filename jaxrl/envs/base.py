@@ -1,16 +1,20 @@
 """What an environment is: one copy, pure, with no hidden reset."""
 
 import functools
-import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxrl.core.settings import COUNT, Settings, setting
+from jaxrl.core.errors import InputError
+from jaxrl.core.settings import COUNT, Settings, require, setting
 from jaxrl.envs.spaces import Space
+
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
 
 
 class Step(NamedTuple):
@@ -31,18 +35,18 @@ class EnvState(NamedTuple):
 
 
 class Env(Settings):
-    """The base of all environments. A subclass gives its settings, its two spaces, `reset` and `step`.
+    """The base of all environments. A subclass gives its settings, its two spaces, `reset`, `step` and `draw`.
 
-    It writes `reset` and `step` for its own state alone. The base wraps that state in an `EnvState`, counts the
-    steps, and sets `truncated` at `max_steps`.
+    It writes those three for its own state alone. The base wraps that state in an `EnvState`, counts the steps,
+    and sets `truncated` at `max_steps`.
     """
 
     max_steps: int | None = setting(None, "Steps after which an episode is truncated; none for no limit.", COUNT)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.reset = _timed(cls, inspect.unwrap(cls.reset), _timed_reset)  # type: ignore[method-assign]
-        cls.step = _timed(cls, inspect.unwrap(cls.step), _timed_step)  # type: ignore[method-assign]
+        cls.reset = _timed(cls, cls.reset, _timed_reset)  # type: ignore[method-assign]
+        cls.step = _timed(cls, cls.step, _timed_step)  # type: ignore[method-assign]
 
     @property
     def observation_space(self) -> Space:
@@ -60,6 +64,27 @@ class Env(Settings):
         """The state after `action`, and what the agent sees of it."""
         raise NotImplementedError(f"{type(self).__name__} has no step.")
 
+    def draw(self, canvas: "Canvas", state: Any) -> None:
+        """Draw one state, whose arrays are NumPy's. Only `render` needs it."""
+        raise InputError(f"{type(self).__name__} cannot be rendered, since it has no draw(canvas, state) method.")
+
+    def render(self, state: EnvState, size: int = 480) -> np.ndarray:
+        """A picture of one state, as uint8 of shape [height, width, 3], with `size` pixels on its longer side."""
+        from jaxrl.envs.canvas import Canvas
+
+        require(
+            isinstance(state, EnvState) and np.ndim(state.time) == 0,
+            "render takes the state of one copy, as reset and step return it.",
+        )
+        canvas = Canvas(size)
+        jax.device_get(self).draw(canvas, jax.device_get(state.inner))
+        return canvas.pixels()
+
+    @property
+    def unwrapped(self) -> "Env":
+        """The environment inside all wrappers."""
+        return self
+
     @property
     def time_limit(self) -> Any:
         """The most steps that an episode can take, or None."""
@@ -75,6 +100,8 @@ class Env(Settings):
 
 
 def _timed(cls: type, method: Callable[..., Any], with_time: Callable[..., Any]) -> Any:
+    method = getattr(method, "untimed", method)  # an inherited method already keeps the time for its own class
+
     @functools.wraps(method)
     def wrapper(env: Env, *args: Any, **kwargs: Any) -> Any:
         # A call through super() comes from a subclass that works on the inner state, and keeps the time itself.
@@ -82,16 +109,26 @@ def _timed(cls: type, method: Callable[..., Any], with_time: Callable[..., Any])
             return method(env, *args, **kwargs)
         return with_time(method, env, *args, **kwargs)
 
+    vars(wrapper)["untimed"] = method
     return wrapper
 
 
 def _timed_reset(reset: Callable[..., Any], env: Env, key: Array) -> tuple[EnvState, Any]:
-    inner, obs = _strongly_typed(reset(env, key))
+    result = reset(env, key)
+    require(_is_pair(result), f"{type(env).__name__}.reset must return the pair (state, obs).")
+    inner, obs = _strongly_typed(result)
     return EnvState(inner, jnp.zeros((), jnp.int32)), obs
 
 
 def _timed_step(step: Callable[..., Any], env: Env, key: Array, state: EnvState, action: Any) -> tuple[EnvState, Step]:
-    inner, outcome = _strongly_typed(step(env, key, state.inner, action))
+    name = type(env).__name__
+    require(isinstance(state, EnvState), f"{name}.step takes a key, a state from reset or step, and an action.")
+    result = step(env, key, state.inner, action)
+    require(
+        _is_pair(result) and isinstance(result[1], Step),
+        f"{name}.step must return the pair (state, jaxrl.Step(obs, reward, terminated)).",
+    )
+    inner, outcome = _strongly_typed(result)
     time = state.time + 1
     truncated = jnp.asarray(outcome.truncated, bool)
     return EnvState(inner, time), outcome._replace(
@@ -99,6 +136,10 @@ def _timed_step(step: Callable[..., Any], env: Env, key: Array, state: EnvState,
         terminated=jnp.asarray(outcome.terminated, bool),
         truncated=truncated if env.max_steps is None else truncated | (time >= env.max_steps),
     )
+
+
+def _is_pair(result: Any) -> bool:
+    return type(result) is tuple and len(result) == 2
 
 
 def _strongly_typed(tree: Any) -> Any:

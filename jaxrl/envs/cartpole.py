@@ -1,15 +1,19 @@
 """Balance a pole on a cart (Barto, Sutton and Anderson, 1983)."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core.settings import COUNT, NON_NEGATIVE, POSITIVE, setting, static
 from jaxrl.envs.base import Env, Step
 from jaxrl.envs.physics import float32, sin_cos, uniforms, vector
 from jaxrl.envs.spaces import Box, Discrete
+
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
 
 
 class CartPoleState(NamedTuple):
@@ -51,7 +55,7 @@ class CartPole(Env):
 
     def reset(self, key: Array) -> tuple[CartPoleState, Array]:
         state = CartPoleState(*uniforms(key, *[(-0.05, 0.05)] * 4))
-        return state, vector(*state)
+        return state, self.observe(state)
 
     def step(self, key: Array, state: CartPoleState, action: Array) -> tuple[CartPoleState, Step]:
         force = jnp.where(action == 1, self.force_mag, -self.force_mag)
@@ -72,4 +76,21 @@ class CartPole(Env):
         )
         fallen = (jnp.abs(state.x) > self.x_threshold) | (jnp.abs(state.theta) > self.theta_threshold_radians)
         reward = jnp.where(fallen, -1.0, 0.0) if self.sutton_barto_reward else 1.0
-        return state, Step(vector(*state), reward, fallen)
+        return state, Step(self.observe(state), reward, fallen)
+
+    def observe(self, state: CartPoleState) -> Array:
+        return vector(*state)
+
+    def draw(self, canvas: "Canvas", state: CartPoleState) -> None:
+        end, pole = self.x_threshold, 2 * self.length
+        unit = max(end / 2.4, pole / 3)  # the cart keeps its size in the picture
+        canvas.view(-end - 0.5 * unit, end + 0.5 * unit, -0.9 * unit, pole + 0.7 * unit)
+        x, rail = float(state.x), -0.33 * unit
+        canvas.line([(-end, rail + 0.1 * unit), (-end, rail), (end, rail), (end, rail + 0.1 * unit)], "gray")
+        canvas.rectangle((x - 0.3 * unit, -0.25 * unit), (x + 0.3 * unit, 0.04 * unit), "blue", radius=0.06 * unit)
+        for side in (-1, 1):
+            canvas.circle((x + side * 0.17 * unit, -0.25 * unit), 0.07 * unit)
+        tip = x + pole * np.sin(state.theta), pole * np.cos(state.theta)
+        has_fallen = abs(state.theta) > self.theta_threshold_radians
+        canvas.line([(x, 0), tip], "red" if has_fallen else "orange", width=0.09 * unit)
+        canvas.circle((x, 0), 0.03 * unit)

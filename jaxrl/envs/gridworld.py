@@ -1,18 +1,24 @@
 """A world of cells, drawn as text."""
 
+import io
 import os
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.compiling import materialize
 from jaxrl.core.settings import FRACTION, require, setting, static
+from jaxrl.envs.base import EnvState
 from jaxrl.envs.finite import FiniteEnv, Outcome
-from jaxrl.envs.maps import CLIFF, GOAL, PIT, WALL, Map, parse_map, read_map_file
+from jaxrl.envs.maps import CLIFF, GOAL, PIT, SYMBOLS, WALL, Map, parse_map, read_map_file
 from jaxrl.envs.spaces import Discrete
 
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
+
 COMPASS = "URDL"
+COLORS = {".": "light", "S": "#c9dcf1", "#": "ink", "C": "purple", "G": "green", "X": "red"}
 
 
 class GridWorld(FiniteEnv):
@@ -94,3 +100,16 @@ class GridWorld(FiniteEnv):
 
     def resting(self) -> Array:
         return jnp.isin(jnp.asarray(self.map.cells).ravel(), jnp.array([WALL, CLIFF, GOAL, PIT]))
+
+    def draw(self, canvas: "Canvas", state: Array) -> None:
+        canvas.grid(self.map.cells, [COLORS[symbol] for symbol in SYMBOLS])
+        canvas.token(*divmod(int(state), self.map.cells.shape[1]))
+
+    def _repr_png_(self) -> bytes:
+        """The picture that a notebook shows."""
+        from PIL import Image
+
+        start = EnvState(self.map.starts[0], jnp.int32(0))
+        pixels, file = self.render(start, size=min(40 * max(self.map.cells.shape), 600)), io.BytesIO()
+        Image.fromarray(pixels).save(file, "PNG")
+        return file.getvalue()

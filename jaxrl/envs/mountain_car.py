@@ -1,21 +1,35 @@
 """Drive an underpowered car out of a valley (Moore, 1990)."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxrl.core.settings import COUNT, NON_NEGATIVE, POSITIVE, require, setting
 from jaxrl.envs.base import Env, Step
 from jaxrl.envs.physics import float32, sin_cos, uniforms, vector
 from jaxrl.envs.spaces import Box, Discrete
 
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
+
 START = (-0.6, -0.4)
+# The car's outline, in hundredths along and above the slope.
+BODY = (-8, 2.5), (8, 2.5), (8, 6), (4.5, 6.5), (2.5, 10), (-5, 10), (-8, 6)
+WHEELS = (-4.5, 2.4), (4.5, 2.4)
 
 
 class CarState(NamedTuple):
     position: Array
     velocity: Array
+
+
+def _on_hill(position: ArrayLike) -> np.ndarray:
+    """Points on the hill, whose slope is cos(3 * position)."""
+    x = np.asarray(position)
+    return np.stack([x, np.sin(3 * x) / 3], axis=-1)
 
 
 class Valley(Env):
@@ -41,6 +55,23 @@ class Valley(Env):
     def reset(self, key: Array) -> tuple[CarState, Array]:
         state = CarState(*uniforms(key, START), jnp.float32(0))
         return state, vector(*state)
+
+    def draw(self, canvas: "Canvas", state: CarState) -> None:
+        left, right = self.min_position - 0.1, self.max_position + 0.1
+        canvas.view(left, right, -0.45, 0.6)
+        track = _on_hill(np.linspace(left, right, 120))
+        canvas.polygon([*track, (right, -1), (left, -1)], "light")
+        canvas.line(track, "gray")
+        flag = _on_hill(self.goal_position) + np.array([(0, 0), (0, 0.2), (0.1, 0.165), (0, 0.13)])
+        canvas.polygon(flag[1:], "green")
+        canvas.line(flag[:2])
+
+        tilt = np.arctan(np.cos(3 * state.position))
+        axes = np.array([(np.cos(tilt), np.sin(tilt)), (-np.sin(tilt), np.cos(tilt))])
+        body, wheels = (_on_hill(state.position) + np.array(points) / 100 @ axes for points in (BODY, WHEELS))
+        canvas.polygon(body, "blue")
+        for wheel in wheels:
+            canvas.circle(wheel, 0.02)
 
     def _drive(self, state: CarState, thrust: Array) -> tuple[CarState, Array]:
         """The next state, and whether it is at the goal."""

@@ -1,15 +1,19 @@
 """Swing a pendulum up and hold it there."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core.settings import COUNT, POSITIVE, setting
 from jaxrl.envs.base import Env, Step
 from jaxrl.envs.physics import float32, sin_cos, uniforms, vector, wrap_angle
 from jaxrl.envs.spaces import Box
+
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
 
 
 class PendulumState(NamedTuple):
@@ -56,6 +60,14 @@ class Pendulum(Env):
         # Wrapped, so that float32 keeps its precision however long the pendulum spins.
         state = float32(PendulumState(wrap_angle(state.theta + theta_dot * self.dt), theta_dot))
         return state, Step(_observe(state), -cost)
+
+    def draw(self, canvas: "Canvas", state: PendulumState) -> None:
+        reach = 1.25 * max(self.l, 1)
+        canvas.view(-reach, reach, -reach, reach)
+        canvas.line([(0, 0), (0, 0.92 * reach)], "light")
+        tip = -self.l * np.sin(state.theta), self.l * np.cos(state.theta)
+        canvas.line([(0, 0), tip], "orange", width=0.12 * reach)
+        canvas.circle((0, 0), 0.03 * reach)
 
 
 def _observe(state: PendulumState) -> Array:

@@ -1,13 +1,17 @@
 """The base of environments that alter another one."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.settings import Settings, require, setting
-from jaxrl.envs.base import Env, Step
+from jaxrl.envs.base import Env, EnvState, Step
 from jaxrl.envs.spaces import Space
+
+if TYPE_CHECKING:
+    from jaxrl.envs.canvas import Canvas
 
 
 class Wrapper(Env):
@@ -44,6 +48,23 @@ class Wrapper(Env):
 
     def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
         return self.env.step(key, state, action)
+
+    def draw(self, canvas: "Canvas", state: Any) -> None:
+        self.env.draw(canvas, self._wrapped_state(state))
+
+    @property
+    def unwrapped(self) -> Env:
+        return self.env.unwrapped
+
+    def unwrapped_state(self, state: Any) -> Any:
+        """The own state of `unwrapped`, given this wrapper's own."""
+        inner = self._wrapped_state(state)
+        return self.env.unwrapped_state(inner) if isinstance(self.env, Wrapper) else inner
+
+    def _wrapped_state(self, state: Any) -> Any:
+        # A wrapper may keep anything beside the state of `env`, and in any arrangement.
+        parts = jax.tree.leaves(state, is_leaf=lambda part: isinstance(part, EnvState))
+        return next(part.inner for part in parts if isinstance(part, EnvState))
 
     @property
     def time_limit(self) -> Any:
