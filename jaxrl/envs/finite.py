@@ -1,12 +1,15 @@
 """Environments with countable states, whose one definition serves both stepping and exact solving."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core import keys, short_axis
+from jaxrl.core.errors import InputError
+from jaxrl.core.settings import require
 from jaxrl.envs.base import Env, Step
 from jaxrl.envs.spaces import Discrete
 
@@ -83,9 +86,49 @@ class FiniteEnv(Env):
         probability, outcome = jax.vmap(jax.vmap(spell_out, (None, 0)), (0, None))(states, actions)
         starts, resting = jnp.asarray(self.starts()), self.resting()[:, None, None]
         return Tables(
-            probability.astype(jnp.float32),
+            probability.astype(float),
             outcome.next_state.astype(jnp.int32),
-            jnp.where(resting, 0, outcome.reward).astype(jnp.float32),
-            resting | outcome.terminated.astype(bool),
-            jnp.zeros(len(states), jnp.float32).at[starts].add(1 / len(starts)),
+            jnp.where(resting, 0, outcome.reward).astype(float),
+            resting | jnp.asarray(outcome.terminated, bool),
+            jnp.zeros(len(states), float).at[starts].add(1 / len(starts)),
         )
+
+
+def require_tables(env: Env) -> Any:
+    """`env`, if it can be solved exactly: a `FiniteEnv`, or a wrapper that has `tables` of its own."""
+    if not hasattr(env, "tables"):
+        raise InputError(
+            f"Exact answers need a finite environment, such as a GridWorld or an MDP, not {type(env).__name__}."
+        )
+    return env
+
+
+def as_array(name: str, value: Any) -> Any:
+    """A user's numbers as an array, which stays on the host unless it is traced, so that it can be checked."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+        return jnp.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length.") from None
+    require(array.dtype.kind in "biuf", f"{name} must be an array of numbers, not {type(value).__name__}.")
+    require(np.isfinite(array), f"{name} must hold no NaN or infinity.")
+    return array
+
+
+def require_probabilities(name: str, array: Any) -> None:
+    is_valid = (array >= 0).all() & (abs(array.sum(-1) - 1) <= 1e-4).all()
+    require(is_valid, f"The probabilities in {name} must be at least 0 and sum to 1 along the last axis.")
+
+
+def checked_policy(policy: Any, states: int, actions: int) -> Any:
+    """A policy written out, as an action for each state or as [state, action] probabilities. None acts at random."""
+    table = np.full((states, actions), 1 / actions) if policy is None else as_array("the policy", policy)
+    shapes = (states,), (states, actions)
+    require(table.shape in shapes, f"The policy must have the shape {shapes[0]} or {shapes[1]}, not {table.shape}.")
+    if table.ndim == 2:
+        require_probabilities("the policy", table)
+    else:
+        is_action = table.dtype.kind in "iu" and (table >= 0) & (table < actions)
+        require(is_action, f"The policy's actions must be integers from 0 to {actions - 1}.")
+    return table

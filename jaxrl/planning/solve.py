@@ -1,0 +1,128 @@
+"""Exact values and optimal policies. Both functions work under `jax.jit` and `jax.vmap`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.settings import COUNT, FRACTION, Settings, require, setting
+from jaxrl.envs.finite import checked_policy, require_tables
+from jaxrl.envs.registry import EnvLike, make
+from jaxrl.planning.iteration import Settled, hastiest, policy_iteration, value_iteration
+from jaxrl.planning.model import Model
+from jaxrl.planning.undiscounted import Prepared, prepare
+
+METHODS: dict[str, Callable[..., Settled]] = {"value-iteration": value_iteration, "policy-iteration": policy_iteration}
+MAX_SWEEPS = 5_000_000
+TIE = 1e-10  # actions whose values differ by less than this share of them are equals
+
+
+class Solution(NamedTuple):
+    """Expected discounted returns when time is unlimited."""
+
+    values: Array  # [state]
+    q: Array  # [state, action]
+    policy: Array  # [state]; or [state, action], if those were the probabilities given to `policy_values`
+    start_value: Array  # the mean over the states that an episode starts in
+
+
+class _Horizon(Settings):
+    gamma: float = setting(within=FRACTION)
+    max_sweeps: int = setting(within=COUNT)
+
+
+def solve(
+    env: EnvLike, gamma: float = 0.99, *, method: str = "value-iteration", max_sweeps: int = MAX_SWEEPS
+) -> Solution:
+    """The optimal values and policy of a finite environment. Of equal actions, it takes the one that ends soonest.
+
+    `method` is "value-iteration" or "policy-iteration". At γ = 1 a state may be worth +inf or -inf; if the start is,
+    that is an `InputError`. Under `jit` or `vmap` nothing can be raised, so the infinity is returned, and so is NaN
+    for values that have not settled in `max_sweeps` sweeps.
+
+    >>> round(float(solve("Pits-v0", gamma=0.95).start_value), 5)
+    0.68329
+    """
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    return _answer(functools.partial(_optimal, method), require_tables(make(env)), gamma, max_sweeps)
+
+
+def policy_values(env: EnvLike, policy: Any = None, gamma: float = 0.99, *, max_sweeps: int = MAX_SWEEPS) -> Solution:
+    """The exact values of following `policy` in a finite environment; infinite ones are treated as `solve` does.
+
+    `policy` is an action for each state, probabilities of shape [state, action], a trained `Policy`, which acts
+    greedily, or None for uniformly random actions.
+    """
+    finite = require_tables(make(env))
+    states, actions = finite.observation_space.n, finite.action_space.n
+    if hasattr(policy, "check"):
+        policy.check(finite)
+    table = policy(jnp.arange(states, dtype=jnp.int32)) if callable(policy) else policy
+    return _answer(functools.partial(_followed, checked_policy(table, states, actions)), finite, gamma, max_sweeps)
+
+
+def _answer(plan: Callable[..., Solution], env: Any, gamma: float, max_sweeps: int) -> Solution:
+    horizon, dtype = _Horizon(gamma=gamma, max_sweeps=max_sweeps), jnp.result_type(float)
+    may_be_undiscounted = not isinstance(horizon.gamma, float) or horizon.gamma == 1
+    # In 32 bits, sweeps stall at an error of 1e-7 / (1 - γ), and ties cannot be told from small losses.
+    with jax.enable_x64(True):
+        solution = plan(env, horizon, may_be_undiscounted, dtype)
+    if isinstance(solution.start_value, jax.core.Tracer):
+        return solution
+    require(~jnp.isnan(solution.start_value), f"The values have not settled in {max_sweeps:,} sweeps; raise max_sweeps.")
+    if jnp.isinf(solution.start_value):
+        cause = "can gather reward for ever" if solution.start_value > 0 else "may go on paying for ever"
+        raise InputError(f"At gamma = {gamma} there is no finite answer, as an episode {cause}; use a gamma below 1.")
+    return solution
+
+
+@functools.partial(jax.jit, static_argnums=(0, 3, 4))
+def _optimal(method: str, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Solution:
+    tables = env.for_training(horizon.gamma).tables()
+    problem = _prepared(Model.of(tables), horizon, may_be_undiscounted)
+    values, settled = METHODS[method](problem.model, horizon.gamma, problem.guess, horizon.max_sweeps)
+
+    q = problem.model.backup(values, horizon.gamma)
+    slack = TIE * (jnp.abs(values) + (horizon.gamma == 1) * jnp.abs(values).max() / 100)
+    policy = hastiest(problem.model, q >= q.max(0) - slack, problem.idle & (values <= slack))
+    return _solution(problem, settled, values, q + problem.infinite, policy, tables.start, dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _followed(policy: Array, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Solution:
+    tables = env.for_training(horizon.gamma).tables()
+    model = Model.of(tables)
+    problem = _prepared(model.following(policy), horizon, may_be_undiscounted)
+    values, settled = value_iteration(problem.model, horizon.gamma, problem.guess, horizon.max_sweeps)
+
+    q = model.backup(values, horizon.gamma)
+    for infinity in (-jnp.inf, jnp.inf):
+        q = jnp.where(model.may_enter(problem.infinite == infinity), infinity, q)
+    policy = policy.astype(dtype if policy.ndim == 2 else jnp.int32)
+    return _solution(problem, settled, values, q, policy, tables.start, dtype)
+
+
+def _prepared(model: Model, horizon: _Horizon, may_be_undiscounted: bool) -> Prepared:
+    if not may_be_undiscounted:
+        return Prepared.discounted(model)
+    # Under vmap every member takes this path, so those with a discount are given nothing to work out.
+    is_undiscounted = horizon.gamma == 1
+    undiscounted = prepare(model.ended_at(jnp.logical_not(is_undiscounted)), jnp.asarray(horizon.max_sweeps))
+    return jax.tree.map(functools.partial(jnp.where, is_undiscounted), undiscounted, Prepared.discounted(model))
+
+
+def _solution(
+    problem: Prepared, settled: Array, values: Array, q: Array, policy: Array, start: Array, dtype: Any
+) -> Solution:
+    values += problem.infinite
+    starts = jnp.where(start > 0, start * values, 0)
+    start_value = jnp.where(jnp.isposinf(starts).any(), jnp.inf, starts.sum() / start.sum())
+    values, q, start_value = (
+        jnp.where(settled & problem.settled, x, jnp.nan).astype(dtype) for x in (values, q.T, start_value)
+    )
+    return Solution(values, q, policy, start_value)
