@@ -8,9 +8,11 @@ import optax
 
 from jaxrl.agents.base import Agent
 from jaxrl.blocks.clock import Clock
+from jaxrl.blocks.convolution import ConvTorso
 from jaxrl.blocks.networks import ACTIVATIONS, PRECISIONS, Network
 from jaxrl.blocks.normalizing import Observer
 from jaxrl.blocks.parameters import Optimizer
+from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, require, setting, static
 from jaxrl.envs.base import Env
 
@@ -25,13 +27,21 @@ class DeepAgent(Agent):
     max_grad_norm: float | None = setting(10.0, "Norm that gradients are clipped to; none for no clipping.", POSITIVE)
     normalize_obs: bool = static(False, "Standardise observations by their running mean and deviation.")
     normalize_rewards: bool = static(False, "Divide rewards by the running deviation of the discounted return.")
-    network: Any = static(None, "A Flax module that encodes observations, ahead of the hidden layers.")
+    network: ConvTorso | Any = static(None, "A ConvTorso or Flax module to go ahead of the hidden layers.")
     optimizer: Callable[..., Any] | None = static(None, "Makes an Optax optimiser from the step size; none for Adam.")
     precision: str = static("highest", "Of matrix products on accelerators; highest is full float32.", PRECISIONS)
 
     def validate(self) -> None:
         is_module = hasattr(self.network, "init") and hasattr(self.network, "apply")
-        require(self.network is None or is_module, "network must be an instance of a Flax Linen module.")
+        require(
+            self.network is None or (is_module and not isinstance(self.network, type)),
+            "network must be an instance of jaxrl.ConvTorso or of a Flax Linen module; flax.nnx.bridge.to_linen "
+            "makes one from an NNX class.",
+        )
+        try:
+            hash(self.network)
+        except TypeError:
+            raise InputError("network's fields must be hashable; give it tuples in place of lists.") from None
         is_factory = self.optimizer is None or callable(self.optimizer)
         require(is_factory, "optimizer must be a function of the learning rate, such as optax.adamw uncalled.")
 

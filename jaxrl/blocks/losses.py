@@ -5,6 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 
 
+def policy_gradient(log_prob: Array, advantage: Array) -> Array:
+    """The loss whose gradient makes an action likelier in proportion to its advantage (Williams, 1992)."""
+    chex.assert_equal_shape([log_prob, advantage])
+    return -log_prob * advantage
+
+
 def clipped_surrogate(log_ratio: Array, advantage: Array, clip_eps: float) -> Array:
     """PPO's pessimistic policy loss (Schulman et al., 2017), given log(new probability / old probability)."""
     chex.assert_equal_shape([log_ratio, advantage])

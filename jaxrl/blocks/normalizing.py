@@ -41,7 +41,10 @@ class Moments(NamedTuple):
 
 
 class Observer(NamedTuple):
-    """Makes network inputs: a one-hot vector of a discrete observation, floats of the rest, normalised if asked."""
+    """Makes network inputs: a one-hot vector of a discrete observation, and floats of the rest.
+
+    Those are normalised if asked. Otherwise only bytes, as in an image, are scaled: their upper bound becomes 1.
+    """
 
     space: Space
     moments: Any  # shaped like an observation, with Moments for each normalised part and None elsewhere
@@ -67,7 +70,11 @@ class Observer(NamedTuple):
         if isinstance(self.space, Discrete):
             return jax.nn.one_hot(obs, self.space.n, dtype=jnp.float32)
         obs = jnp.asarray(obs, jnp.float32)
-        return obs if self.moments is None else self.moments.scale(obs - self.moments.mean)
+        if self.moments is not None:
+            return self.moments.scale(obs - self.moments.mean)
+        if isinstance(self.space, Box) and self.space.dtype == "uint8":
+            return obs / jnp.maximum(self.space.high, 1)
+        return obs
 
     def example(self) -> Any:
         """Inputs for a batch of one, to shape a network by."""

@@ -41,3 +41,14 @@ def advantages(
     chex.assert_equal_shape([reward, value, next_value, terminated, truncated])
     errors = td_target(reward, next_value, terminated, gamma).astype(value.dtype) - value
     return backward_sum(errors, jnp.where(terminated | truncated, 0, gamma * lam))
+
+
+def lambda_returns(
+    reward: Array, next_value: Array, terminated: Array, truncated: Array, gamma: float, lam: float
+) -> Array:
+    """λ-returns, which with each next state's best action value are the targets of Q(λ) (Peng and Williams, 1996)."""
+    chex.assert_equal_shape([reward, next_value, terminated, truncated])
+    # Wherever the trace goes on, the next return takes the place of this share of the next value.
+    carry_over = jnp.where((terminated | truncated).at[-1].set(True), 0, gamma * lam)
+    terms = td_target(reward, next_value, terminated, gamma) - carry_over * next_value
+    return backward_sum(terms.astype(next_value.dtype), carry_over)
