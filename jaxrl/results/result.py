@@ -16,9 +16,15 @@ from jaxrl.core import keys
 from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.envs.base import Env
 from jaxrl.results import comparisons, ranking, tables
+from jaxrl.results.display import result_html
 from jaxrl.results.exact import exact_scores
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import ENV_PREFIX, Plan
+from jaxrl.results.plots.curves import plot_curves
+from jaxrl.results.plots.heatmap import heatmap
+from jaxrl.results.plots.lineage import plot_lineage
+from jaxrl.results.plots.settings import plot_settings
+from jaxrl.results.report import write_report
 from jaxrl.storage.files import from_arrays
 from jaxrl.storage.folder import Folder
 
@@ -153,6 +159,12 @@ class Result:
         )
 
     exact = exact_scores
+    plot = plot_curves
+    heatmap = heatmap
+    plot_settings = plot_settings
+    plot_lineage = plot_lineage
+    report = write_report
+    _repr_html_ = result_html
 
     def write_tables(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.csv, curves.csv and, for a population, lineage.csv."""
