@@ -109,6 +109,7 @@ class Settings:
     """A frozen dataclass that is a pytree: its numbers are leaves, and `static` fields are structure.
 
     Subclasses only list their fields. Flags, text and functions are static without being marked.
+    An inherited setting takes a new default from a plain `name = value`.
     Derive constants in properties: a value stored at construction would go stale in a sweep.
     """
 
@@ -116,8 +117,17 @@ class Settings:
     positional: ClassVar[tuple[str, ...]] = ()  # the fields that may be given without their names
 
     def __init_subclass__(cls) -> None:
+        require(not hasattr(cls, "__post_init__"), f"{cls.__name__}.__post_init__ would never run; name it validate.")
+        written = dict(vars(cls))
         dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=True)  # type: ignore[call-overload]
-        cls.fields = {field.name: _read_field(field) for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+        fields = {name: one for base in cls.__mro__[:0:-1] for name, one in vars(base).get("fields", {}).items()}
+        for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+            given = written.get(field.name, dataclasses.MISSING)
+            if field.name not in fields or isinstance(given, dataclasses.Field):
+                fields[field.name] = _read_field(field)
+            elif given is not dataclasses.MISSING:  # a new default keeps the range, and stays static if it was
+                fields[field.name] = fields[field.name]._replace(default=given)
+        cls.fields = fields
         jax.tree_util.register_pytree_with_keys(
             cls, _flatten_with_names, functools.partial(_unflatten, cls), flatten_func=_flatten
         )

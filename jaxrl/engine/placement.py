@@ -46,7 +46,9 @@ class Machine(NamedTuple):
             return cls([jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())], memory)
         # vmap does not share runs among a CPU's cores, so each core gets a lane of its own.
         count = max(len(devices), cores()) if on_cpu() else len(devices)
-        return cls([jax.sharding.SingleDeviceSharding(devices[lane % len(devices)]) for lane in range(count)], memory)
+        return cls(
+            [jax.sharding.make_single_device_sharding(devices[lane % len(devices)]) for lane in range(count)], memory
+        )
 
     def require_room(self, size: int, what: str) -> None:
         if size > self.memory:

@@ -1,0 +1,130 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jaxrl
+
+SWEEP = "sweep q-learning Pits-v0 learning_rate=0,0.5 --seeds 4"
+OWN_CODE = """
+import jaxrl
+
+class Timid(jaxrl.QLearning):
+    epsilon = 0.25
+"""
+
+
+def test_a_sweep_prints_a_ranking_saves_and_resumes(command):
+    first = command(SWEEP)
+    _, _, best, worst, *_ = first.out.splitlines()
+    assert (first.status, first.err) == (0, "")
+    assert best.split()[:3] == ["1", "0.5", "0.9"]
+    assert worst.split()[:2] == ["2", "0"]
+    (folder,) = Path("runs").iterdir()
+    assert "Trained 160k steps" in first.out
+    assert f"Saved in {folder}" in first.out
+    assert jaxrl.load(folder).plan.command == f"jaxrl {SWEEP}"
+
+    again = json.loads(command(f"{SWEEP} --json").out)
+    assert (again["folder"], again["timing"]["steps"], len(again["runs"])) == (str(folder), 0, 8)
+    assert again["summary"][0]["iqm"] == pytest.approx(0.9)
+
+
+def test_another_command_or_an_edited_map_gets_another_folder(command):
+    for text, seeds in (("S..\n..G", 2), ("S..\n.G.", 2), ("S..\n.G.", 1)):
+        Path("my mäp.txt").write_text(text)
+        assert command(f"train q-learning 'my mäp.txt' --steps 1e3 --seeds {seeds} --tile-width 1").status == 0
+    assert len(list(Path("runs").iterdir())) == 3
+
+
+def test_step_counts_may_be_written_either_way(command):
+    lines = (f"train q-learning Pits-v0 --steps {steps} --dry-run --json" for steps in ("1e5", "100_000"))
+    assert [json.loads(command(line).out)["steps"] for line in lines] == [100_000, 100_000]
+    assert not Path("runs").exists()
+
+
+def test_search_then_confirm_then_continue(command):
+    search = "q-learning Pits-v0 'learning_rate=log_uniform(0.01,1)' --samples 4 --seeds 2 --out a --json"
+    runs = json.loads(command(f"sweep {search} --strategy halving strategy.factor=2 strategy.rungs=2").out)["runs"]
+    assert sorted(run["steps"] for run in runs) == [10_000] * 4 + [20_000] * 4
+    confirmed = json.loads(command("confirm a --seeds 4 --top 2 --json").out)
+    assert {run["seed"] for run in confirmed["runs"]} == {2, 3, 4, 5}
+    continued = command("train q-learning Pits-v0 learning_rate=0 --init a --seeds 8 --no-save --exact --json")
+    assert json.loads(continued.out)["summary"][0]["mean_gap"] == pytest.approx(0, abs=1e-5)
+
+
+def test_an_experiment_file_says_what_the_command_line_does(command):
+    Path("e.toml").write_text('agent = "q-learning"\nenv = "Pits-v0"\nseeds = 1\n[space]\nlearning_rate = [0, 0.5]\n')
+    from_file, typed = (json.loads(command(f"{line} --json").out) for line in ("sweep e.toml --seeds 4", SWEEP))
+    assert from_file["runs"] == typed["runs"]
+
+
+def test_code_is_imported_only_when_typed(command):
+    Path("own_agent.py").write_text(OWN_CODE)
+    Path("e.toml").write_text('agent = "own_agent.py:Timid"\nenv = "Pits-v0"\nsteps = 1000\nout = "a"\n')
+    assert "--like own_agent.py:Timid" in command("sweep e.toml").err
+    assert "own_agent" not in sys.modules
+    assert command("sweep e.toml --like own_agent.py:Timid").status == 0
+    assert command("eval a --like own_agent.py:Timid").status == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train pop CartPole-v1", "did you mean 'ppo'"),
+        ("train ppo CartPole", "did you mean 'CartPole-v1'"),
+        ("train ppo", "Name an environment"),
+        ("train ppo CartPole-v1 learning_rte=1", "did you mean 'learning_rate'"),
+        ("train ppo CartPole-v1 length=1", "env.length"),
+        ("train ppo CartPole-v1 gamma=1.5", "at most 1"),
+        ("train ppo CartPole-v1 gamma=nan", "not nan"),
+        ("train ppo CartPole-v1 gamma=0.9,1", "jaxrl sweep"),
+        ("train ppo CartPole-v1 num_envs=4 rollout_steps=8 minibatches=7", "does not divide"),
+        ("train ppo CartPole-v1 --steps many", "whole number"),
+        ("train ppo CartPole-v1 --seeds 0-99999999999", "10,000,000"),
+        ("train ppo CartPole-v1 --by speed", "measure"),
+        ("train ppo CartPole-v1 --exact", "finite"),
+        ("train ppo CartPole-v1 --processes 2", "--coordinator"),
+        ("train ppo CartPole-v1 strategy.rungs=2", "--strategy"),
+        ("train dqn Pendulum-v1", "Discrete actions"),
+        ("train q-learning CartPole-v1", "Discrete observations"),
+        ("train q-learning ragged.txt --steps 10", "Line 2"),
+        ("train q-learning startless.txt --steps 10", "no start"),
+        ("train q-learning absent.txt --steps 10", "Cannot read"),
+        ("train nowhere:Agent Pits-v0", "no module nowhere"),
+        ("sweep absent.toml", "Cannot read"),
+        ("report nowhere", "no sweep"),
+        ("eval nowhere.safetensors", "no file"),
+        ("solve CartPole-v1", "finite"),
+        ("list qlearning", "did you mean 'q-learning'"),
+        ("bench pop", "did you mean 'ppo'"),
+    ],
+)
+def test_bad_input_is_one_sentence_and_leaves_nothing_behind(command, line, message):
+    Path("ragged.txt").write_text("S..\n.G\n")
+    Path("startless.txt").write_text("...\n..G\n")
+    status, out, err = command(line)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not Path("runs").exists()
+
+
+def test_a_terminal_gets_a_progress_bar_and_the_command_keeps_a_compile_cache(tmp_path):
+    variables = {name: value for name, value in os.environ.items() if "JAX_COMPILATION" not in name}
+    variables |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache"), "TERM": "xterm"}
+    reader, terminal = pty.openpty()
+    line = [sys.executable, "-m", "jaxrl", *SWEEP.split(), "--steps", "3e6"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=terminal, cwd=tmp_path, env=variables) as process:
+        os.close(terminal)
+        drawn = b""
+        with pytest.raises((OSError, EOFError)), open(reader, "rb", buffering=0) as screen:
+            while chunk := screen.read(4096):
+                drawn += chunk
+            raise EOFError
+        assert b"Saved in" in process.stdout.read()
+    assert all(word in drawn for word in (b"Compiling", b"Training", b"steps/s", b"left"))
+    assert list(tmp_path.rglob("jaxrl/compiled/*advance*"))

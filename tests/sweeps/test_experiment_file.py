@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import pytest
+
+import jaxrl
+
+SHIPPED = sorted((Path(__file__).parents[2] / "agents").glob("*.toml"))
+HEAD = 'agent = "ppo"\nenv = "CartPole-v1"\n'
+FULL = f"""{HEAD}steps = 1e5
+seeds = [3, 5]
+samples = 8
+strategy = {{ halving = {{ rungs = 2 }} }}
+
+[space]
+hidden = [64, 64]
+max_grad_norm = ["none", 1]
+env.length = [0.5, 1]
+gamma = {{ uniform = [0.9, 1] }}
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text):
+        (tmp_path / "ré sumé.toml").write_bytes(text.encode())
+        return jaxrl.read_experiment(tmp_path / "ré sumé.toml")
+
+    return read
+
+
+def test_a_file_gives_the_arguments_of_sweep(read):
+    arguments = read(FULL)
+    assert arguments["strategy"] == jaxrl.Halving(rungs=2)
+    assert arguments["space"]["gamma"] == jaxrl.uniform(0.9, 1)
+    assert jaxrl.dry_run(**arguments).runs == 2 * 8 * 2 * 2
+
+
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read):
+    assert read("\ufeff\r\n" + "".join(f"  {line} \t\r\n\r\n" for line in FULL.splitlines())) == read(FULL)
+
+
+def test_listed_configurations_share_the_fixed_settings(read):
+    listed = read(f"{HEAD}[space]\ngamma = 0.9\n[[configurations]]\nepochs = 1\n[[configurations]]\nenv.length = 2\n")
+    assert listed["space"] == [{"gamma": 0.9, "epochs": 1}, {"gamma": 0.9, "env.length": 2}]
+
+
+def test_a_map_is_found_beside_the_file(read, tmp_path):
+    (tmp_path / "room.txt").write_text("S.G")
+    assert jaxrl.dry_run(**read('agent = "q-learning"\nenv = "room.txt"\nsteps = 10')).steps == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD + "seed = 3", "did you mean 'seeds'"),
+        (HEAD + "learning_rate = 3", r"\[space\]"),
+        (HEAD + "steps = 1,000", "line 3"),
+        (HEAD + "space = 3", "table"),
+        (HEAD + "out = 3", "text"),
+        (HEAD + "strategy = { halfing = {} }", "did you mean 'halving'"),
+        (HEAD + "[space]\ngamma = { normal = [0, 1] }", "Unknown distribution"),
+        (HEAD + "[space]\ngamma = { uniform = 1 }", "one distribution"),
+        ('agent = "ppo"', "env must be given"),
+    ],
+)
+def test_mistakes_are_named_with_the_file(read, text, message):
+    with pytest.raises(jaxrl.InputError, match=f"sumé.toml.*{message}"):
+        read(text)
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
+def test_every_shipped_experiment_is_a_valid_sweep(path):
+    arguments = jaxrl.read_experiment(path)
+    arguments.pop("by", None)
+    assert jaxrl.dry_run(**arguments).runs > 1
