@@ -45,6 +45,12 @@ class DeepAgent(Agent):
         is_factory = self.optimizer is None or callable(self.optimizer)
         require(is_factory, "optimizer must be a function of the learning rate, such as optax.adamw uncalled.")
 
+    def require_switch(self, switch: str, *names: str) -> None:
+        """Refuse a change to any of these settings while the flag that gives them an effect is off."""
+        for name in () if getattr(self, switch) else names:
+            is_default = abs(getattr(self, name) - self.fields[name].default) < 1e-6  # it may have been a float32
+            require(is_default, f"{name} has no effect unless {switch} is true.")
+
     def check(self, env: Env) -> None:
         if self.normalize_obs:
             moments = jax.eval_shape(lambda: Observer.create(env.observation_space, normalize=True).moments)

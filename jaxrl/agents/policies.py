@@ -1,7 +1,9 @@
 """Trained behaviour, apart from the agent that learned it."""
 
+import functools
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +24,8 @@ from jaxrl.envs.spaces import Box, Dict, Discrete, Space
 class Policy(Settings):
     """A pytree that maps raw observations to actions. A subclass gives its fields and `act`."""
 
+    __slots__ = ("_bound",)  # outside the instance's dictionary, so that `replace` never copies it
+
     observation_space: Space
     action_space: Space
 
@@ -35,11 +39,11 @@ class Policy(Settings):
 
     def step(self, carry: Any, obs: Any, key: Array | None = None) -> tuple[Any, Any]:
         """`act` for one observation or a batch. The memory from `init` serves for either."""
-        return _step(self, carry, _as_arrays(self.observation_space, obs), key)
+        return self._compiled().step(carry, _as_arrays(self.observation_space, obs), key)
 
     def __call__(self, obs: Any) -> Any:
         """The greedy action for one observation, or for each of a batch."""
-        return _greedy(self, _as_arrays(self.observation_space, obs))
+        return self._compiled().greedy(_as_arrays(self.observation_space, obs))
 
     def check(self, env: Env) -> None:
         """Refuse an environment whose observations or actions are not shaped as this policy's are."""
@@ -55,6 +59,37 @@ class Policy(Settings):
         from jaxrl.storage.policy_file import write_policy
 
         write_policy(path, self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def _compiled(self) -> "_Calls":
+        # Taking a policy apart costs more than running a small one, so it is done once and not at every call.
+        if not hasattr(self, "_bound"):
+            leaves, structure = jax.tree.flatten(self)
+            object.__setattr__(self, "_bound", _Calls(*(functools.partial(f, leaves) for f in _compile(structure))))
+        calls: _Calls = self._bound  # type: ignore[attr-defined]
+        return calls
+
+
+class _Calls(NamedTuple):
+    step: Callable[..., tuple[Any, Any]]
+    greedy: Callable[..., Any]
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(structure: Any) -> _Calls:
+    """Functions of a policy's leaves, which all the policies of one structure share."""
+
+    def step(leaves: list[Any], carry: Any, obs: Any, key: Array | None) -> tuple[Any, Any]:
+        return _step(structure.unflatten(leaves), carry, obs, key)
+
+    def greedy(leaves: list[Any], obs: Any) -> Any:
+        policy = structure.unflatten(leaves)
+        require(not jax.tree.leaves(policy.init()), "This policy has memory: call policy.init(), then policy.step.")
+        return _step(policy, policy.init(), obs, None)[1]
+
+    return _Calls(jax.jit(step), jax.jit(greedy))
 
 
 def _outline(space: Any) -> Any:
@@ -79,7 +114,6 @@ def _as_arrays(space: Space, obs: Any) -> Any:
     return obs
 
 
-@jax.jit
 def _step(policy: Policy, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Any]:
     example, blank = policy.observation_space.example(), policy.init()
     first, first_example = jax.tree.leaves(obs)[0], jax.tree.leaves(example)[0]
@@ -91,12 +125,6 @@ def _step(policy: Policy, carry: Any, obs: Any, key: Array | None) -> tuple[Any,
     carry, obs = jax.tree.map(as_rows, (carry, obs), (blank, example))
     rows = policy.act(carry, obs, None if key is None else keys.fast_key(key))
     return jax.tree.map(lambda leaf: leaf.reshape((*batch_shape, *leaf.shape[1:])), rows)
-
-
-@jax.jit
-def _greedy(policy: Policy, obs: Any) -> Any:
-    require(not jax.tree.leaves(policy.init()), "This policy has memory: call policy.init(), then policy.step.")
-    return _step(policy, policy.init(), obs, None)[1]
 
 
 class ValuePolicy(Policy):
@@ -129,8 +157,11 @@ class NetworkPolicy(Policy):
     params: Any
     moments: Any = None
 
+    def inputs(self, obs: Any) -> Any:
+        return Observer(self.observation_space, self.moments).encode(obs)
+
     def outputs(self, obs: Any) -> Array:
-        return self.network(self.params, Observer(self.observation_space, self.moments).encode(obs))
+        return self.network(self.params, self.inputs(obs))
 
 
 class ActorPolicy(NetworkPolicy):
@@ -148,6 +179,9 @@ class ActorPolicy(NetworkPolicy):
         space = self.action_space
         return space.from_unit(draw.reshape(-1, *space.shape)) if isinstance(space, Box) else draw
 
+    def choose(self, outputs: Array, key: Array | None) -> Array:
+        distribution = self.distribution(outputs)
+        return self.to_action(distribution.mode() if key is None else distribution.sample(key))
+
     def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Array]:
-        distribution = self.distribution(self.outputs(obs))
-        return carry, self.to_action(distribution.mode() if key is None else distribution.sample(key))
+        return carry, self.choose(self.outputs(obs), key)

@@ -45,8 +45,12 @@ class Gaussian(NamedTuple):
     def mode(self) -> Array:
         return self.mean
 
+    def at(self, noise: Array) -> Array:
+        """The draw that standard normal `noise` stands for."""
+        return self.mean + jnp.exp(self.log_std) * noise
+
     def sample(self, key: Array) -> Array:
-        return self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.at(jax.random.normal(key, self.mean.shape, self.mean.dtype))
 
     def log_prob(self, action: Array) -> Array:
         standardized = (action - self.mean) * jnp.exp(-self.log_std)
