@@ -11,22 +11,34 @@ import jax
 
 from jaxrl.agents.a2c import A2C
 from jaxrl.agents.base import Agent
+from jaxrl.agents.double_q_learning import DoubleQLearning
 from jaxrl.agents.dqn import DQN
+from jaxrl.agents.expected_sarsa import ExpectedSarsa
+from jaxrl.agents.monte_carlo import MonteCarlo
 from jaxrl.agents.policies import Policy
 from jaxrl.agents.ppo import PPO
 from jaxrl.agents.pqn import PQN
+from jaxrl.agents.prediction import MonteCarloPrediction, TDPrediction
 from jaxrl.agents.q_learning import QLearning
 from jaxrl.agents.rainbow import Rainbow
 from jaxrl.agents.recurrent_ppo import RecurrentPPO
 from jaxrl.agents.reinforce import Reinforce
 from jaxrl.agents.sac import SAC
+from jaxrl.agents.sarsa import Sarsa
 from jaxrl.agents.td3 import TD3
 from jaxrl.core.errors import unknown
+from jaxrl.envs.base import Env
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.storage.policy_file import read_policy
 
 AGENTS: dict[str, Callable[..., Agent]] = {
     "q-learning": QLearning,
+    "double-q-learning": DoubleQLearning,
+    "sarsa": Sarsa,
+    "expected-sarsa": ExpectedSarsa,
+    "monte-carlo": MonteCarlo,
+    "td-prediction": TDPrediction,
+    "monte-carlo-prediction": MonteCarloPrediction,
     "dqn": DQN,
     "rainbow": Rainbow,
     "pqn": PQN,
@@ -75,7 +87,10 @@ def _tuned(name: str, env: EnvLike) -> dict[str, Any]:
         return by_env[env]
     for env_name, settings in by_env.items():
         # Changed physics keeps the preset; another map is another task.
-        known = make(env_name)
-        if type(known) is type(given) and getattr(known, "map", None) == getattr(given, "map", None):
+        if _task(make(env_name)) == _task(given):
             return settings
     return {}
+
+
+def _task(env: Env) -> tuple[Any, ...]:
+    return type(env), type(env.unwrapped), getattr(env.unwrapped, "map", None)

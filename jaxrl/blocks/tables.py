@@ -1,7 +1,7 @@
 """Reading and updating a table from many copies of an environment at once."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -14,11 +14,54 @@ def rows(table: Array, states: Array) -> Array:
     return table.at[states].get(**IN_RANGE)
 
 
-def add_mean(table: Array, cells: tuple[Array, ...], changes: Array) -> Array:
-    """Add each change to its cell. Copies that meet in one cell add their mean, whatever their order or number."""
-    flat = jnp.ravel_multi_index(cells, table.shape, mode="clip") if len(cells) > 1 else cells[0]
-    shares = changes if len(flat) == 1 else changes / _collisions(flat, table.size)
-    return table.ravel().at[flat].add(shares.astype(table.dtype), **IN_RANGE).reshape(table.shape)
+def entries(table: Array, cells: Array) -> Array:
+    return rows(table.ravel(), cells)
+
+
+def add_mean(table: Array, cells: Array, changes: Array, where: Array | None = None) -> Array:
+    """Add each change to its cell, which is a position in the flattened table; with `where`, only those marked.
+
+    Copies that meet in one cell add their mean, whatever their order or number.
+    """
+    if len(cells) > 1:
+        changes /= _collisions(cells if where is None else jnp.where(where, cells, table.size), table.size + 1)
+    changes = changes if where is None else jnp.where(where, changes, 0)
+    return table.ravel().at[cells].add(changes.astype(table.dtype), **IN_RANGE).reshape(table.shape)
+
+
+def count(counts: Array, cells: Array, where: Array | None = None) -> Array:
+    """Add one to each cell, however many copies meet in it. Counts are floats, which stall rather than wrap."""
+    if len(cells) == 1:
+        return add_mean(counts, cells, jnp.ones(1), where)
+    raised = entries(counts, cells) + (1 if where is None else where)
+    return counts.ravel().at[cells].max(raised, **IN_RANGE).reshape(counts.shape)
+
+
+class Table(NamedTuple):
+    """Values, and the size of the steps that they learn by: `learning_rate / updates ** decay`."""
+
+    values: Array
+    updates: Array | None  # how often each entry has moved; None if steps do not decay
+    learning_rate: Any
+    decay: Any
+
+    def counted(self, cells: Array, where: Array | None = None) -> "Table":
+        return self if self.updates is None else self._replace(updates=count(self.updates, cells, where))
+
+    def step_size(self, cells: Array | None = None) -> Any:
+        """For these cells, or for the whole table."""
+        if self.updates is None:
+            return self.learning_rate
+        updates = self.updates if cells is None else entries(self.updates, cells)
+        return self.learning_rate * jnp.exp(-self.decay * jnp.log(jnp.maximum(updates, 1)))
+
+    def moved(self, cells: Array, errors: Array, where: Array | None = None) -> "Table":
+        """The table after each cell has taken one step along its error."""
+        table = self.counted(cells, where)
+        return table._replace(values=add_mean(self.values, cells, table.step_size(cells) * errors, where))
+
+    def moved_toward(self, cells: Array, targets: Array, where: Array | None = None) -> "Table":
+        return self.moved(cells, targets - entries(self.values, cells), where)
 
 
 def _collisions(cells: Array, size: int) -> Array:

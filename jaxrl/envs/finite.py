@@ -48,6 +48,10 @@ class FiniteEnv(Env):
         """The states that an episode may start in, all equally likely."""
         raise NotImplementedError
 
+    def start_probabilities(self) -> Array:
+        starts = jnp.asarray(self.starts())
+        return jnp.zeros(self.observation_space.n, float).at[starts].add(1 / len(starts))
+
     def branches(self, state: Array, action: Array) -> Array:
         """The probability of each branch."""
         return jnp.ones(1, jnp.float32)
@@ -84,19 +88,19 @@ class FiniteEnv(Env):
             jnp.arange(space.n, dtype=jnp.int32) for space in (self.observation_space, self.action_space)
         )
         probability, outcome = jax.vmap(jax.vmap(spell_out, (None, 0)), (0, None))(states, actions)
-        starts, resting = jnp.asarray(self.starts()), self.resting()[:, None, None]
+        resting = self.resting()[:, None, None]
         return Tables(
             probability.astype(float),
             outcome.next_state.astype(jnp.int32),
             jnp.where(resting, 0, outcome.reward).astype(float),
             resting | jnp.asarray(outcome.terminated, bool),
-            jnp.zeros(len(states), float).at[starts].add(1 / len(starts)),
+            self.start_probabilities(),
         )
 
 
 def require_tables(env: Env) -> Any:
     """`env`, if it can be solved exactly: a `FiniteEnv`, or a wrapper that has `tables` of its own."""
-    if not hasattr(env, "tables"):
+    if not (hasattr(env, "tables") and isinstance(env.unwrapped, FiniteEnv)):
         raise InputError(
             f"Exact answers need a finite environment, such as a GridWorld or an MDP, not {type(env).__name__}."
         )

@@ -8,18 +8,24 @@ from typing import Any
 
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.envs.acrobot import Acrobot
+from jaxrl.envs.bandits import Bandit, MaximizationBias
 from jaxrl.envs.base import Env
 from jaxrl.envs.blind_cartpole import CartPoleNoVelocity
 from jaxrl.envs.cartpole import CartPole
 from jaxrl.envs.catch import Catch
+from jaxrl.envs.chains import Corridor, RandomWalk
+from jaxrl.envs.discretize import Discretize
 from jaxrl.envs.gridworld import GridWorld
+from jaxrl.envs.maze import Maze
 from jaxrl.envs.mountain_car import MountainCar, MountainCarContinuous
 from jaxrl.envs.pendulum import Pendulum
 from jaxrl.envs.t_maze import TMaze
+from jaxrl.envs.taxi import Taxi
+from jaxrl.envs.windy_grid import WindyGrid
 
 
-def _grid(file_name: str, **settings: Any) -> Callable[[], Env]:
-    return functools.partial(GridWorld.from_file, Path(__file__).parent / "map_files" / file_name, **settings)
+def _grid(file_name: str, kind: type[GridWorld] = GridWorld, **settings: Any) -> Callable[[], Env]:
+    return functools.partial(kind.from_file, Path(__file__).parent / "map_files" / file_name, **settings)
 
 
 ENVIRONMENTS: dict[str, Callable[[], Env]] = {
@@ -34,8 +40,22 @@ ENVIRONMENTS: dict[str, Callable[[], Env]] = {
     "FrozenLake-v1": _grid("frozen-lake.txt"),
     "FrozenLake8x8-v1": _grid("frozen-lake-8x8.txt"),
     "CliffWalking-v1": _grid("cliff-walking.txt"),
+    "CliffWalkingSlippery-v1": _grid("cliff-walking.txt", slip=2 / 3),
+    "Taxi-v4": Taxi,
     "Pits-v0": _grid("pits.txt"),
     "Traps-v0": _grid("traps.txt"),
+    "WindyGrid-v0": _grid("windy-grid.txt", WindyGrid),
+    "FourRooms-v0": _grid("four-rooms.txt"),
+    "Maze-v0": Maze,
+    "Corridor-v0": Corridor,
+    "RandomWalk-v0": RandomWalk,
+    "RandomWalk19-v0": functools.partial(RandomWalk, length=19, left_reward=-1),
+    "Bandit-v0": Bandit,
+    "MaximizationBias-v0": MaximizationBias,
+    "CartPoleDiscretized-v1": lambda: Discretize(
+        CartPole(), (3, 3, 8, 10), low=(-2.4, -1.5, -0.21, -1.5), high=(2.4, 1.5, 0.21, 1.5)
+    ),
+    "MountainCarDiscretized-v0": lambda: Discretize(MountainCar(), 20),
 }
 
 EnvLike = Env | str | os.PathLike[str]

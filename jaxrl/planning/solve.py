@@ -74,7 +74,9 @@ def _answer(plan: Callable[..., Solution], env: Any, gamma: float, max_sweeps: i
         solution = plan(env, horizon, may_be_undiscounted, dtype)
     if isinstance(solution.start_value, jax.core.Tracer):
         return solution
-    require(~jnp.isnan(solution.start_value), f"The values have not settled in {max_sweeps:,} sweeps; raise max_sweeps.")
+    require(
+        ~jnp.isnan(solution.start_value), f"The values have not settled in {max_sweeps:,} sweeps; raise max_sweeps."
+    )
     if jnp.isinf(solution.start_value):
         cause = "can gather reward for ever" if solution.start_value > 0 else "may go on paying for ever"
         raise InputError(f"At gamma = {gamma} there is no finite answer, as an episode {cause}; use a gamma below 1.")

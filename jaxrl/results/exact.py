@@ -1,5 +1,114 @@
-from typing import Any
+"""The exact worth of every run's policy, on environments that can be solved."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxrl.agents.base import Agent
+from jaxrl.agents.prediction import Prediction
+from jaxrl.core import trees
+from jaxrl.core.settings import require
+from jaxrl.engine.batching import group_by_signature, stack
+from jaxrl.envs.base import Env
+from jaxrl.envs.finite import require_tables
+from jaxrl.envs.grid_views import GridView
+from jaxrl.planning.solve import policy_values, solve
+from jaxrl.storage.files import Arrays, from_arrays
+
+if TYPE_CHECKING:
+    from jaxrl.results.result import Result
+
+BATCH_PAIRS = 2**16  # states times actions, over the runs that are solved together
 
 
-def exact_scores(result: Any) -> Any:
-    raise NotImplementedError
+def exact_scores(result: "Result", gamma: float | None = None) -> pd.DataFrame:
+    """`result.runs` with the exact `value` of each run's greedy policy, the `optimum`, and the `gap` between them.
+
+    They are expected discounted returns from the start, without shaping and with no time limit, at each agent's own
+    γ unless `gamma` is given. A run that diverged, or whose policy was not kept, has NaN. For an agent that predicts,
+    `value` is that of its target policy, and `value_error` is the root mean square error of its table.
+    """
+    plan = result.plan
+    built = [plan.build(number) for number in range(len(plan.configurations))]
+    built = [(agent if gamma is None else agent.replace(gamma=gamma), env.for_scoring()) for agent, env in built]
+    groups = group_by_signature(built)
+    for group in groups:
+        _finite(built[group[0]][1])
+
+    optimum = np.full(len(built), np.nan)
+    columns = {"value": np.full(len(plan.seed), np.nan)}
+    for group in groups:
+        agents, envs = stack([built[number] for number in group])
+        first_agent, first_env = built[group[0]]
+        width = max(1, BATCH_PAIRS // _finite(first_env).observation_space.n // first_env.action_space.n)
+        # A γ that all share stays a number, which is exact, and spares the work that γ = 1 might need.
+        shared = first_agent.gamma if (agents.gamma == agents.gamma[0]).all() else None
+        optimum[group] = _in_batches(functools.partial(_optimum, shared), (agents, envs), width)
+        for runs, arrays in _states(result, group):
+            rows = trees.take((agents, envs), np.searchsorted(group, plan.configuration[runs]))
+            states = from_arrays(arrays, result.state(int(runs[0])))
+            for name, figures in _in_batches(functools.partial(_figures, shared), (*rows, states), width).items():
+                columns.setdefault(name, np.full(len(plan.seed), np.nan))[runs] = figures
+
+    value, best = columns.pop("value"), optimum[plan.configuration]
+    with np.errstate(invalid="ignore"):  # at γ = 1 both may be infinite
+        return result.runs.assign(value=value, optimum=best, gap=best - value, **columns)
+
+
+def _finite(env: Env) -> Any:
+    return require_tables(env.env if isinstance(env, GridView) else env)
+
+
+def _states(result: "Result", configurations: list[int]) -> Iterator[tuple[np.ndarray, Arrays]]:
+    """The latest states of the sound runs of these configurations, as many at a time as were stored together."""
+    ledger = result.ledger
+    is_wanted = np.isin(result.plan.configuration, configurations) & ~ledger.diverged
+    for outcome in ledger.outcomes:
+        runs = outcome.state_runs
+        if (rows := is_wanted[runs] & (ledger.iteration[runs] == outcome.iteration)).any():
+            yield runs[rows], trees.take(outcome.read_states(), rows)
+
+
+def _in_batches(function: Callable[..., Any], arguments: tuple[Any, ...], width: int) -> Any:
+    """`function` of each row of `arguments`. Widths are powers of two, so that few of them compile."""
+    count = trees.leading_size(arguments)
+    width = min(1 << (width.bit_length() - 1), 1 << (count - 1).bit_length())
+    batches = (np.minimum(np.arange(first, first + width), count - 1) for first in range(0, count, width))
+    parts = [jax.vmap(function)(*trees.take(arguments, rows)) for rows in batches]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+
+
+def _optimum(gamma: float | None, agent: Agent, env: Env) -> Array:
+    return solve(_finite(env), agent.gamma if gamma is None else gamma).start_value
+
+
+def _figures(gamma: float | None, agent: Agent, env: Env, state: Any) -> dict[str, Array]:
+    finite = _finite(env)
+    exact = policy_values(finite, _written_out(agent, env, state), agent.gamma if gamma is None else gamma)
+    if not isinstance(agent, Prediction):
+        return {"value": exact.start_value}
+    return {"value": exact.start_value, "value_error": _error(finite, state.values, exact.values)}
+
+
+@jax.jit
+def _written_out(agent: Agent, env: Env, state: Any) -> Array:
+    """What a run's policy does in every state."""
+    policy: Any = agent.policy(state)
+    require(not jax.tree.leaves(policy.init()), f"The policy of {type(agent).__name__} has memory, so no exact value.")
+    if isinstance(agent, Prediction):
+        return policy.probabilities
+    obs = jnp.arange(_finite(env).observation_space.n, dtype=jnp.int32)
+    if isinstance(env, GridView):
+        obs = jax.vmap(env.image)(*jnp.divmod(obs, env.cells.shape[1]))
+    return policy(obs)
+
+
+@jax.jit
+def _error(env: Any, learned: Array, exact: Array) -> Array:
+    return jnp.sqrt(jnp.mean((learned - exact) ** 2, where=~env.resting()))
