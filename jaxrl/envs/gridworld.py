@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.compiling import materialize
+from jaxrl.core.errors import InputError
 from jaxrl.core.settings import FRACTION, require, setting, static
 from jaxrl.envs.base import EnvState
 from jaxrl.envs.finite import FiniteEnv, Outcome
@@ -42,19 +43,22 @@ class GridWorld(FiniteEnv):
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
         """The world in a map file. `settings` override the file's own `name = value` lines."""
-        grid, in_file = read_map_file(path)
-        return cls(**{**in_file, "map": grid, **settings})
+        return cls(**read_map_file(path, cls.fields) | settings)
 
     def convert(self, name: str, value: Any) -> Any:
+        if name == "actions" and isinstance(value, str):
+            return value.upper()
         if name != "map" or isinstance(value, Map):
             return super().convert(name, value)
-        require(isinstance(value, str), f"A map is text, not {value!r}; GridWorld.from_file reads a file.")
+        if isinstance(value, list | tuple) and all(isinstance(row, str) for row in value):
+            value = "\n".join(value)
+        if not isinstance(value, str):
+            raise InputError(f"A map is text, not {value!r}; GridWorld.from_file reads a file.")
         return parse_map(value)
 
     def validate(self) -> None:
-        require(
-            sorted(str(self.actions)) == sorted(COMPASS), f"actions must order U, R, D and L, not {self.actions!r}."
-        )
+        is_order = isinstance(self.actions, str) and sorted(self.actions) == sorted(COMPASS)
+        require(is_order, f"actions must order U, R, D and L, not {self.actions!r}.")
 
     @property
     def observation_space(self) -> Discrete:

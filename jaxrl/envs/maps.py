@@ -2,18 +2,21 @@
 
 import codecs
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxrl.core.errors import InputError
-from jaxrl.core.settings import Settings, static
+from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.settings import Field, Settings, static
 from jaxrl.core.text import parse_value, read_text
 
 SYMBOLS = ".S#CGX"
 FLOOR, START, WALL, CLIFF, GOAL, PIT = range(len(SYMBOLS))
 CODES = {symbol: code for code, symbol in enumerate(SYMBOLS)} | {"F": FLOOR, "H": PIT}
+EITHER_CASE = "".join(CODES) + "".join(CODES).lower()
+TO_CODES = bytes.maketrans(EITHER_CASE.encode(), 2 * bytes(CODES.values()))
 MAX_CELLS = 4_000_000
 
 
@@ -33,35 +36,48 @@ class Map(Settings):
 
 def parse_map(text: str, source: str = "the map") -> Map:
     """The map in `text`. Case, blank lines, indentation and spaces between all cells make no difference."""
-    rows: list[list[int]] = []
-    for number, line in enumerate(text.removeprefix(codecs.BOM_UTF8.decode()).splitlines(), 1):
-        if not (words := line.upper().split()):
+    text = text.removeprefix(codecs.BOM_UTF8.decode())
+    symbols, width = "".join(text.split()), 0
+    if len(symbols) > MAX_CELLS:
+        raise InputError(f"There are {len(symbols):,} cells in {source}, and the limit is {MAX_CELLS:,}.")
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (words := line.split()):
             continue
-        where, symbols = f"Line {number} of {source}", "".join(words)
-        if (len(rows) + 1) * len(symbols) > MAX_CELLS:
-            raise InputError(f"{where} takes it past the limit of {MAX_CELLS:,} cells.")
-        if strange := next((symbol for symbol in symbols if symbol not in CODES), None):
-            raise InputError(f"{where} holds {strange!r}, which is none of the cells {' '.join(CODES)}.")
-        if 1 < len(words) < len(symbols):
-            raise InputError(f"{where} has spaces between only some of its cells; write floor as '.'.")
-        if rows and len(symbols) != len(rows[0]):
-            raise InputError(f"{where} has {len(symbols)} cells, but the first row has {len(rows[0])}.")
-        rows.append([CODES[symbol] for symbol in symbols])
-    cells = np.array(rows, np.int32)
-    starts = np.flatnonzero(cells == START).astype(np.int32)
+        row = "".join(words)
+        width = width or len(row)
+        if fault := _fault(row, len(words), width):
+            raise InputError(f"Line {number} of {source} {fault}.")
+    codes = np.frombuffer(symbols.encode().translate(TO_CODES), np.uint8).astype(np.int32)
+    starts = np.flatnonzero(codes == START).astype(np.int32)
     if not len(starts):
         raise InputError(f"There is no start cell 'S' in {source}.")
-    return Map(cells=cells, starts=starts, has_cliffs=bool((cells == CLIFF).any()))
+    return Map(cells=codes.reshape(-1, width), starts=starts, has_cliffs=bool((codes == CLIFF).any()))
 
 
-def read_map_file(path: str | os.PathLike[str]) -> tuple[Map, dict[str, Any]]:
-    """The map in a file, and the settings on its `name = value` lines."""
+def _fault(row: str, words: int, width: int) -> str | None:
+    if strange := row.lstrip(EITHER_CASE):
+        hint = "; # is a wall, and starts no comment" if "#" in row.removesuffix(strange) and words > 1 else ""
+        return f"holds {strange[0]!r}, which is none of the cells {' '.join(CODES)}{hint}"
+    if 1 < words < len(row):
+        return "has spaces between only some of its cells; write floor as '.'"
+    return None if len(row) == width else f"has {len(row)} cells, but the first row has {width}"
+
+
+def read_map_file(path: str | os.PathLike[str], fields: Mapping[str, Field]) -> dict[str, Any]:
+    """The settings in a file: `map`, and those of `fields` that its `name = value` lines give."""
     lines = read_text(Path(path), max_bytes=4 * MAX_CELLS).splitlines()
-    settings = {}
+    settings, names = {}, [name for name in fields if name != "map"]
     for index, line in enumerate(lines):
-        name, equals, value = (part.strip() for part in line.partition("="))
-        if equals:
-            if name.lower() in settings:
-                raise InputError(f"Line {index + 1} of {path} sets {name} a second time.")
-            settings[name.lower()], lines[index] = parse_value(value), ""
-    return parse_map("\n".join(lines), str(path)), settings
+        if "=" not in line:
+            continue
+        name, _, value = line.partition("=")
+        name, lines[index] = name.strip().lower(), ""
+        try:
+            if name not in names:
+                raise unknown("setting", name, names)
+            if name in settings:
+                raise InputError(f"{name} is set a second time.")
+            settings[name] = fields[name].clean(parse_value(value))
+        except InputError as error:
+            raise InputError(f"Line {index + 1} of {path}: {error}") from None
+    return settings | {"map": parse_map("\n".join(lines), str(path))}

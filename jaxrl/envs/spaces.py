@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core import keys
+from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, Settings, require, static
 
 
@@ -61,10 +62,13 @@ class Box(Space):
     def __init__(self, low: Any, high: Any, shape: tuple[int, ...] | None = None, dtype: Any = "float32") -> None:
         is_traced = any(isinstance(bound, jax.core.Tracer) for bound in jax.tree.leaves((low, high)))
         arrays: Any = jnp if is_traced else np
-        low, high = arrays.asarray(low, dtype), arrays.asarray(high, dtype)
-        shape = np.broadcast_shapes(low.shape, high.shape) if shape is None else shape
-        low, high = arrays.broadcast_to(low, shape), arrays.broadcast_to(high, shape)
-        super().__init__(low=low, high=high, shape=shape, dtype=np.dtype(dtype).name)
+        try:
+            lows, highs = arrays.asarray(low, dtype), arrays.asarray(high, dtype)
+            shape = np.broadcast_shapes(lows.shape, highs.shape) if shape is None else shape
+            lows, highs = arrays.broadcast_to(lows, shape), arrays.broadcast_to(highs, shape)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"A Box's bounds must fit each other, its shape and its dtype: {error}") from None
+        super().__init__(low=lows, high=highs, shape=shape, dtype=np.dtype(dtype).name)
 
     def validate(self) -> None:
         require(self.low <= self.high, "A Box's low must not exceed its high.")
@@ -76,14 +80,16 @@ class Box(Space):
         """Uniform where both bounds are finite; an open side reaches 2 beyond the other, or from -1 to 1."""
         unit = keys.uniform(key, self.shape)
         if not jnp.issubdtype(self.dtype, jnp.floating):
-            return jnp.floor(self.low + unit * (self.high.astype(jnp.float32) - self.low + 1)).astype(self.dtype)
+            offset = jnp.floor(unit * (self.high.astype(jnp.float32) - self.low + 1))
+            return jnp.clip((self.low + offset).astype(self.dtype), self.low, self.high)
         low = jnp.where(jnp.isfinite(self.low), self.low, jnp.where(jnp.isfinite(self.high), self.high - 2, -1))
         high = jnp.where(jnp.isfinite(self.high), self.high, low + 2)
-        return (low + unit * (high - low)).astype(self.dtype)
+        return self._between(low, high, 2 * unit - 1)
 
     def contains(self, value: Any) -> Array:
         value = jnp.asarray(value)
-        if value.shape != self.shape:
+        is_fraction = jnp.issubdtype(value.dtype, jnp.floating) and not jnp.issubdtype(self.dtype, jnp.floating)
+        if value.shape != self.shape or is_fraction:
             return jnp.asarray(False)
         return jnp.all((value >= self.low) & (value <= self.high))
 
@@ -91,7 +97,13 @@ class Box(Space):
         """Stretch [-1, 1] over the bounds and clip to them. An unbounded entry is not stretched."""
         is_bounded = jnp.isfinite(self.low) & jnp.isfinite(self.high)
         low, high = jnp.where(is_bounded, self.low, -1), jnp.where(is_bounded, self.high, 1)
-        return jnp.clip((low + high) / 2 + unit * (high - low) / 2, self.low, self.high).astype(self.dtype)
+        return self._between(low, high, unit)
+
+    def _between(self, low: Array, high: Array, unit: Array) -> Array:
+        # Halved first, since the distance between the widest finite bounds overflows.
+        value = (low / 2 + high / 2) + unit * (high / 2 - low / 2)
+        value = value if jnp.issubdtype(self.dtype, jnp.floating) else jnp.round(value)
+        return jnp.clip(value, self.low, self.high).astype(self.dtype)
 
 
 class Dict(Space):
@@ -99,6 +111,13 @@ class Dict(Space):
 
     positional = ("spaces",)
     spaces: dict[str, Space]
+
+    def validate(self) -> None:
+        parts = self.spaces.values() if isinstance(self.spaces, dict) else ()
+        require(
+            len(parts) > 0 and all(isinstance(part, Space) for part in parts),
+            "A Dict takes a dictionary of one or more spaces, each a jaxrl.Box, Discrete or Dict.",
+        )
 
     def example(self) -> dict[str, Any]:
         return {name: space.example() for name, space in self.spaces.items()}
