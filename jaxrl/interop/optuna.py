@@ -1,0 +1,179 @@
+"""Optuna's samplers over jaxrl's sweeps: ask for a batch of trials, train them together, tell the scores."""
+
+import functools
+import json
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxrl.agents.base import Agent
+from jaxrl.core.errors import InputError, unknown, whole_number
+from jaxrl.core.settings import require
+from jaxrl.envs.registry import EnvLike
+from jaxrl.interop.extras import needing
+from jaxrl.results import ranking
+from jaxrl.results.plan import ENV_PREFIX
+from jaxrl.results.result import Result
+from jaxrl.results.tables import label
+from jaxrl.storage.descriptions import fingerprint
+from jaxrl.sweeps import planning
+from jaxrl.sweeps.api import dry_run, sweep
+from jaxrl.sweeps.space import MAX_CONFIGURATIONS, Choice, Interval, expand
+
+if TYPE_CHECKING:
+    import optuna
+
+Suggest = Callable[["optuna.Trial"], Mapping[str, Any]]
+
+
+def optimize(
+    agent: Agent | str,
+    env: EnvLike,
+    space: Mapping[str, Any] | Suggest,
+    *,
+    trials: int = 64,
+    batch: int = 16,
+    seeds: int | Iterable[int] = 1,
+    by: str = "score",
+    study: "optuna.Study | None" = None,
+    search_seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    callback: Callable[[Any], None] | None = None,
+    **arguments: Any,
+) -> "optuna.Study":
+    """Add `trials` trials to an Optuna study, `batch` at a time, and return the study.
+
+    A trial's value is the interquartile mean of its seeds, and it fails if any of them diverges. Its user
+    attributes are `settings`, `configuration` (its number in its batch) and, with `out`, that batch's `folder`.
+
+    Args:
+        space: For each agent setting `uniform`, `log_uniform`, `choice`, a list to choose from, or one value. Or a
+            function that takes an `optuna.Trial` and returns the settings.
+        by: What to maximise: the final "score", or "auc".
+        study: A study that maximises, for your own sampler or storage. By default, a new one with the TPE sampler.
+        search_seed: The seed of that default sampler; 0 if left out.
+        out: A folder in which each batch saves its sweep.
+        callback: As in `sweep`, with the runs numbered on from one batch to the next.
+        arguments: Others of `sweep`, such as `steps`.
+    """
+    with needing("optuna", "optimize"):
+        from optuna.trial import TrialState
+
+    trials, batch = whole_number("trials", trials, 1, MAX_CONFIGURATIONS), whole_number("batch", batch)
+    if by not in ranking.MEASURES:
+        raise unknown("measure", by, ranking.MEASURES)
+    if stray := arguments.keys() & {"samples", "sampler", "strategy"}:
+        raise InputError(f"{min(stray)} has no effect in optimize, where Optuna chooses the configurations.")
+    base, *others = planning.read_bases(agent, env, arguments.get("steps"))
+    require(not others, "optimize takes one agent and one environment.")
+    assert isinstance(base.agent, Agent)
+    seed_list = planning.read_seeds(seeds).tolist()
+    suggest = space if callable(space) else _suggester(base.agent, space)
+    # A mistake in the arguments must not cost a stored study a batch of failed trials.
+    dry_run(agent, env, **{name: x for name, x in arguments.items() if name not in ("progress", "save_seconds")})
+    study = _study(study, search_seed)
+
+    for done in range(0, trials, batch):
+        asked: list[optuna.Trial] = []
+        try:
+            asked.extend(study.ask() for _ in range(min(batch, trials - done)))
+            configurations = _configurations(base.agent, asked, suggest)
+            folder = None if out is None else Path(out) / f"trials-{asked[0].number:05}"
+            numbered = callback and functools.partial(_renumbered, callback, asked[0].number * len(seed_list))
+            result = sweep(agent, env, configurations, seeds=seed_list, out=folder, callback=numbered, **arguments)
+            values = _values(result, by)
+            while asked:
+                trial = asked.pop(0)
+                if folder is not None:
+                    trial.set_user_attr("folder", str(folder))
+                if math.isfinite(value := values[trial.user_attrs["configuration"]]):
+                    study.tell(trial, value)
+                else:
+                    study.tell(trial, state=TrialState.FAIL)
+        finally:
+            for trial in asked:  # after an error or Ctrl-C, a stored study would otherwise show them running for ever
+                study.tell(trial, state=TrialState.FAIL)
+    return study
+
+
+def _study(given: Any, search_seed: int | None) -> "optuna.Study":
+    import optuna
+
+    if given is None:
+        seed = whole_number("search_seed", search_seed or 0, 0, planning.MAX_SEED)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            # The "liar" counts trials under way as poor ones, so that a batch does not crowd onto one spot.
+            sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+        return optuna.create_study(direction="maximize", sampler=sampler)
+    require(isinstance(given, optuna.Study), f"study must be an optuna.Study, not {given!r}.")
+    require(search_seed is None, "search_seed has no effect on your own study; seed its sampler instead.")
+    is_maximised = given.directions == [optuna.study.StudyDirection.MAXIMIZE]
+    require(is_maximised, "The study must have the one direction 'maximize', since a higher score is better.")
+    return given
+
+
+def _suggester(agent: Agent, space: Any) -> Suggest:
+    """A space as a function of a trial. Its choices and the ends of its ranges are checked before any is tried."""
+    require(isinstance(space, Mapping), "The space is a dictionary of settings, or a function of an optuna.Trial.")
+    _require_agent_settings(agent, space)
+    parts: dict[str, Interval | Choice] = {}
+    for name, values in space.items():
+        if not isinstance(values, Interval | Choice):
+            values = Choice(tuple(point[name] for point in expand({name: values}, None, "sobol", 0, copies=1)))
+        for value in values.values if isinstance(values, Choice) else values.at(np.array([0.0, 1.0])):
+            agent.convert(name, value)
+        parts[name] = values
+    is_open = any(isinstance(part, Interval) or len(part.values) > 1 for part in parts.values())
+    require(is_open, "The space leaves Optuna nothing to choose; give a range or several values.")
+    return lambda trial: {name: _suggest(trial, name, part) for name, part in parts.items()}
+
+
+def _suggest(trial: "optuna.Trial", name: str, part: Interval | Choice) -> Any:
+    if isinstance(part, Interval):
+        low, high, is_log = part.span
+        if part.is_whole:
+            return trial.suggest_int(name, math.ceil(low), math.floor(high), log=is_log)
+        return trial.suggest_float(name, low, high, log=is_log)
+    # Optuna stores only plain values, so a tuple or a function goes by its text.
+    by_label: dict[Any, Any] = {}
+    for position, value in enumerate(part.values):
+        text = value if isinstance(value, bool | int | float | str | None) else str(label(value))
+        by_label[f"{text} #{position}" if text in by_label else text] = value
+    return by_label[trial.suggest_categorical(name, list(by_label))]
+
+
+def _require_agent_settings(agent: Agent, names: Iterable[Any]) -> None:
+    for name in names:
+        if str(name).startswith(ENV_PREFIX):
+            raise InputError(f"Optuna would choose the easiest {name}; set it in the environment instead.")
+        if name not in agent.fields:
+            raise unknown(f"{type(agent).__name__} setting", name, agent.fields)
+
+
+def _configurations(agent: Agent, trials: list["optuna.Trial"], suggest: Suggest) -> list[dict[str, Any]]:
+    """The distinct settings that the trials ask for. Trials that ask for the same share their runs."""
+    distinct: dict[str, tuple[int, dict[str, Any]]] = {}
+    for trial in trials:
+        given = suggest(trial)
+        require(isinstance(given, Mapping), f"The space must return a dictionary of settings, not {given!r}.")
+        _require_agent_settings(agent, given)
+        built = agent.replace(**given)
+        settings = {name: getattr(built, name) for name in given}
+        trial.set_user_attr("settings", json.loads(json.dumps(settings, default=label)))
+        trial.set_user_attr("configuration", distinct.setdefault(fingerprint(built), (len(distinct), settings))[0])
+    return [settings for _, settings in distinct.values()]
+
+
+def _values(result: Result, by: str) -> list[float]:
+    """Each configuration's value, NaN if any of its runs diverged."""
+    summary = result.summary(by).sort_values("configuration")
+    return summary.iqm.where(summary.diverged == 0).tolist()
+
+
+def _renumbered(callback: Callable[[Any], None], first_run: int, rows: Any) -> None:
+    callback(rows.assign(run=rows["run"] + first_run))
