@@ -1,16 +1,19 @@
 """Several processes on one sweep. They share a folder and meet at barriers; no array passes between them."""
 
+import contextlib
 import itertools
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import jax
 from jax._src import distributed  # JAX has no public barrier that works without device collectives
 
 from jaxrl.core.errors import InputError
 
-WAIT_MILLISECONDS = 30 * 24 * 3600 * 1000  # a dead peer ends the wait through JAX's heartbeat, not through this
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.005, 1.0
 
-_meetings = itertools.count()  # every process holds the same meetings in the same order
+_sweeps = itertools.count()  # every process makes the same calls in the same order
 
 
 class PeerError(InputError):
@@ -32,24 +35,40 @@ class Hosts(NamedTuple):
     def owns(self, position: int) -> bool:
         return position % self.total == self.index
 
-    def meet(self) -> None:
-        """Wait for every process. If one has abandoned the sweep, raise its reason."""
-        if self.total > 1:
-            meeting = self._announce("")
-            for host in range(self.total):
-                if reason := _client().blocking_key_value_get(f"{meeting}/{host}", WAIT_MILLISECONDS)[1:]:
-                    raise PeerError(f"Process {host} stopped: {reason}")
 
-    def abandon(self, reason: str) -> None:
-        """Answer the next meeting with a reason, so that the others do not wait for ever."""
-        if self.total > 1:
-            self._announce(reason)
+class Meetings:
+    """The barriers of one sweep. A process that dies without a word ends the wait through JAX's heartbeat."""
 
-    def _announce(self, reason: str) -> str:
-        meeting = f"jaxrl/{next(_meetings)}"
-        _client().key_value_set(f"{meeting}/{self.index}", f"!{reason}")
-        return meeting
+    def __init__(self) -> None:
+        self.hosts = Hosts.current()
+        self._client = distributed.global_state.client if self.hosts.total > 1 else None
+        self._sweep = f"jaxrl/{next(_sweeps)}" if self._client else ""
+        self._numbers, self._checked_at = itertools.count(), 0.0
 
+    def meet(self, check_stop: Callable[[], None] = lambda: None) -> None:
+        """Wait for every process. `check_stop` is called meanwhile, and may raise to give up."""
+        if self._client:
+            meeting, pause = f"{self._sweep}/{next(self._numbers)}", FIRST_POLL_SECONDS
+            self._client.key_value_set(f"{meeting}/{self.hosts.index}", "here")
+            while len(self._client.key_value_dir_get(meeting)) < self.hosts.total:
+                check_stop()
+                self.check_peers()
+                time.sleep(pause := min(1.5 * pause, LONGEST_POLL_SECONDS))
 
-def _client() -> Any:
-    return distributed.global_state.client
+    def check_peers(self) -> None:
+        """Raise the reason of any process that has left the sweep."""
+        if self._client and time.monotonic() - self._checked_at >= LONGEST_POLL_SECONDS:
+            self._checked_at = time.monotonic()
+            for _, reason in self._client.key_value_dir_get(f"{self._sweep}/left"):
+                raise PeerError(reason)
+
+    @contextlib.contextmanager
+    def attending(self) -> Iterator[None]:
+        """Pass a failure here on to the other processes, which would otherwise wait for this one."""
+        try:
+            yield
+        except BaseException as error:
+            if self._client and not isinstance(error, PeerError):
+                reason = f"Process {self.hosts.index} stopped: {str(error) or 'it was interrupted.'}"
+                self._client.key_value_set(f"{self._sweep}/left/{self.hosts.index}", reason)
+            raise

@@ -76,11 +76,13 @@ class Trainer:
     report_curves: bool
     stop: threading.Event
 
-    def train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None]:
+    def train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None] | None:
+        """What the tile comes to, or None if it was stopped before it had moved."""
         programs, inputs = tile.programs[lane], jax.device_put(tile.inputs, lane)
         iteration, (run, evaluations) = self._begin(tile, programs, inputs, lane)
         advance = programs.advance.result()
         self.report(Chunk(tile, 0 if tile.begin is None else tile.begin[0], iteration, is_resumed=True))
+        began_at = saved_at = iteration
         next_save = time.monotonic() + (self.save_seconds or 0)
 
         def assess() -> Any:
@@ -100,11 +102,13 @@ class Trainer:
             self.report(Chunk(tile, first, iteration, curves=curves))
             if self.save_seconds is not None and (began := time.monotonic()) >= next_save and iteration < tile.until:
                 self._save(tile, iteration, Snapshot(run, evaluations))
-                spent = time.monotonic() - began
-                next_save = began + max(self.save_seconds, spent / MAX_SAVING_SHARE)
+                saved_at, next_save = iteration, next_save_time(began, self.save_seconds)
 
         snapshot, has_arrived = Snapshot(run, evaluations), iteration == tile.until
-        if (iteration < tile.edges[-1] and not tile.hand_back) if has_arrived else self.save_seconds is not None:
+        if iteration == began_at and not has_arrived:
+            return None
+        goes_on_later = iteration < tile.edges[-1] and not tile.hand_back
+        if iteration > saved_at and (goes_on_later if has_arrived else self.save_seconds is not None):
             self._save(tile, iteration, snapshot)
         assessment, count = assess(), len(tile.runs)
         states = {name: rows[:count] for name, rows in to_arrays(assessment.learned).items()}
@@ -131,6 +135,11 @@ class Trainer:
     def _save(self, tile: Tile, iteration: int, snapshot: Snapshot) -> None:
         rows = {name: array[: len(tile.runs)] for name, array in to_arrays(snapshot).items()}
         self.checkpoints.save(tile.runs.tolist(), iteration, rows, is_pause=iteration == tile.until)
+
+
+def next_save_time(began: float, save_seconds: float) -> float:
+    """When to follow a save that began then and has just ended: later than asked, if saving is slow."""
+    return began + max(save_seconds, (time.monotonic() - began) / MAX_SAVING_SHARE)
 
 
 def padded(count: int, width: int) -> np.ndarray:

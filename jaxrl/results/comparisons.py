@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.settings import require
 from jaxrl.results import ranking, statistics
-from jaxrl.results.plan import Plan
+from jaxrl.results.plan import Plan, number_in_order
 
 MAX_TASK_NOTES = 6
 
@@ -17,6 +18,8 @@ def notes(summary: pd.DataFrame, runs: pd.DataFrame, task_columns: list[str]) ->
     for status, text in (("diverged", "diverged"), ("unfinished", "are unfinished")):
         if count := int((runs.status == status).sum()):
             found.append(f"{count:,} of {len(runs):,} runs {text}, so their configurations rank low.")
+    if "ancestor" in runs:
+        return [*found, "A population's settings change as it trains: these are the first, and runs has the last."]
     tasks = summary.groupby((summary["rank"] == 1).cumsum())
     if len(summary) > len(tasks) and summary.seeds.max() == 1:
         found.append("One seed gives no interval, so this ranking may be luck.")
@@ -29,7 +32,7 @@ def notes(summary: pd.DataFrame, runs: pd.DataFrame, task_columns: list[str]) ->
                 f"{task.tied.sum():,} configurations are tied for the lead{where}; more seeds may part them."
             )
         if leader.at_edge:
-            by_task.append(f"The best {leader.at_edge}{where} lies at the edge of the range; try going further.")
+            by_task.append(f"The leader{where} lies at the edge of the range of {leader.at_edge}; try going further.")
         if len(by_task) > MAX_TASK_NOTES:
             return [*found, *by_task[:MAX_TASK_NOTES], "The columns tied and at_edge say this for the other tasks."]
     return found + by_task
@@ -48,7 +51,8 @@ def probability_better(runs: pd.DataFrame, task: np.ndarray, first: np.ndarray, 
         raise InputError("Each side must match one configuration in a task; name more of its settings.")
     if sides[0].keys() != sides[1].keys():
         raise InputError("The two sides ran on different tasks, so their scores cannot be compared.")
-    scores = dict(list(_settled(runs, by).groupby("configuration")[by]))
+    compared = runs[runs.configuration.isin([*first, *second])]
+    scores = dict(list(_settled(compared, by).groupby("configuration")[by]))
     if not {*first, *second} <= scores.keys():
         raise InputError("One of these configurations has no finished run.")
     return float(
@@ -68,18 +72,17 @@ def aggregate(
         if missing := set(env_names) - baselines.keys():
             raise InputError(f"baselines has no (low, high) for {min(missing)}.")
         low, high = np.array([baselines[name] for name in env_names], float)[configuration].T
+        require(high > low, "Each of baselines is (low, high), with the lower first.")
     scaled = np.nan_to_num((scores.to_numpy() - low) / np.where(high > low, high - low, 1))  # diverged counts as 0
 
-    choice = (
-        choices.astype(str).groupby(list(choices)).ngroup().to_numpy() if choices.shape[1] else np.zeros(len(choices))
-    )
-    rows = []
+    require(len(runs) > 0, "No run has finished yet.")
+    choice = number_in_order(map(repr, choices.itertuples(index=False))) if choices.shape[1] else plan.base * 0
+    is_diverged, examples, rows = (runs.status == "diverged").to_numpy(), [], []
     for members in runs.groupby(choice[configuration]).indices.values():
-        by_task = [scaled[members[task[members] == one]] for one in np.unique(task[members])]
-        figures = dict(zip(("iqm", "ci_low", "ci_high"), statistics.stratified_iqm(by_task)))
-        diverged = int((runs.status.to_numpy()[members] == "diverged").sum())
-        rows.append({**choices.iloc[configuration[members[0]]], "tasks": len(by_task), **figures, "diverged": diverged})
-    if not rows:
-        raise InputError("No run has finished yet.")
-    table = pd.DataFrame(rows)
+        members = members[np.argsort(task[members], kind="stable")]
+        by_task = np.split(scaled[members], np.flatnonzero(np.diff(task[members])) + 1)
+        examples.append(configuration[members[0]])
+        rows.append((len(by_task), *statistics.stratified_iqm(by_task), is_diverged[members].sum()))
+    figures = pd.DataFrame(rows, columns=["tasks", "iqm", "ci_low", "ci_high", "diverged"])
+    table = choices.iloc[examples].reset_index(drop=True).join(figures)
     return table.iloc[np.lexsort((-table.iqm, -table.tasks, table.diverged > 0))].reset_index(drop=True)

@@ -1,6 +1,8 @@
 """The full specification of a sweep: every run, and all that its result depends on."""
 
 import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,9 +14,10 @@ from jaxrl.core.settings import COUNT, COUNT_OR_ZERO, Range, Settings, require, 
 from jaxrl.engine import loop
 from jaxrl.engine.evaluation import EVAL_EPISODES, EVAL_MAX_STEPS
 from jaxrl.envs.base import Env
-from jaxrl.storage.descriptions import Rebuilder, Unavailable, describe
+from jaxrl.storage.descriptions import Rebuilder, Unavailable, describe, fingerprint
 
 ENV_PREFIX = "env."
+_UNSET = object()
 
 
 class Options(Settings):
@@ -69,15 +72,39 @@ class Plan:
     configuration: np.ndarray
     seed: np.ndarray
     tile_width: np.ndarray  # 0 until it is chosen
+    drawn: list[str] = field(default_factory=list)  # the spans that were sampled, rather than listed
     init_checksum: int | None = None
     code_checksums: dict[str, int] = field(default_factory=dict)  # of the user's own classes
     versions: dict[str, str] = field(default_factory=dict)
     command: str | None = None
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         """The swept settings."""
         return list({name: None for configuration in self.configurations for name in configuration.settings})
+
+    @functools.cached_property
+    def base(self) -> np.ndarray:
+        """For each configuration, the number of its base."""
+        return np.array([base for base, _ in self.configurations], np.int64)
+
+    @functools.cached_property
+    def task(self) -> np.ndarray:
+        """For each configuration, a number for its environment and physics, in order of first appearance."""
+        env_names = [base.env_name for base in self.bases]
+        columns = [np.array([env_names.index(name) for name in env_names])[self.base]]
+        return number_rows([*columns, *(self.codes(name) for name in self.names if name.startswith(ENV_PREFIX))])
+
+    def codes(self, name: str) -> np.ndarray:
+        """For each configuration, a number that is the same wherever the setting's value is."""
+        values, index = self.column(name)
+        return number_in_order(map(identify, values))[index]
+
+    def column(self, name: str) -> tuple[list[Any], np.ndarray]:
+        """The values of a setting, and each configuration's place among them. One that leaves it has its base's."""
+        owners = (base.env if name.startswith(ENV_PREFIX) else base.agent for base in self.bases)
+        inherited = [getattr(owner, name.removeprefix(ENV_PREFIX), np.nan) for owner in owners]
+        return _distinct([settings.get(name, inherited[base]) for base, settings in self.configurations])
 
     def build(self, configuration: int) -> tuple[Agent, Env]:
         """The agent and the environment of one configuration."""
@@ -89,13 +116,16 @@ class Plan:
         return loop.log_edges(int(self.iterations[configuration]), self.options.log_points)
 
     def to_json(self) -> dict[str, Any]:
+        def given(name: str) -> dict[str, Any]:
+            values, index = _distinct([settings.get(name, _UNSET) for _, settings in self.configurations])
+            is_unset = np.array([value is _UNSET for value in values])
+            index = np.where(is_unset, -1, np.cumsum(~is_unset) - 1)[index]
+            return {"values": [describe(value) for value in values if value is not _UNSET], "index": index.tolist()}
+
         stored = {entry.name: getattr(self, entry.name) for entry in dataclasses.fields(self)}
         return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in stored.items()} | {
             "bases": [{name: describe(value) for name, value in base._asdict().items()} for base in self.bases],
-            "configurations": [
-                [base, {name: describe(value) for name, value in settings.items()}]
-                for base, settings in self.configurations
-            ],
+            "configurations": {"base": self.base.tolist(), "settings": {name: given(name) for name in self.names}},
             "options": vars(self.options),
             "strategy": describe(self.strategy),
         }
@@ -103,18 +133,43 @@ class Plan:
     @classmethod
     def from_json(cls, stored: dict[str, Any], like: Any = None) -> "Plan":
         rebuild = Rebuilder(like)
+        configurations = [Configuration(base, {}) for base in stored["configurations"]["base"]]
+        for name, column in stored["configurations"]["settings"].items():
+            values = [rebuild(value) for value in column["values"]]
+            for (_, settings), index in zip(configurations, column["index"]):
+                if index >= 0:
+                    settings[name] = values[index]
         columns = ("iterations", "steps_per_iteration", "configuration", "seed", "tile_width")
         rebuilt = {
             "bases": [Base(**{name: rebuild(value) for name, value in base.items()}) for base in stored["bases"]],
-            "configurations": [
-                Configuration(base, {name: rebuild(value) for name, value in settings.items()})
-                for base, settings in stored["configurations"]
-            ],
+            "configurations": configurations,
             "options": Options(**stored["options"]),
             "strategy": rebuild(stored["strategy"]),
             "spans": {name: Span(*span) for name, span in stored["spans"].items()},
         }
         return cls(**stored | rebuilt | {name: np.array(stored[name], np.int64) for name in columns})
+
+
+def identify(value: Any, as_text: Callable[[Any], str] = fingerprint) -> Hashable:
+    """Equal for two values of a setting exactly when they would be stored alike."""
+    return value if value is None or type(value) in (int, float) else as_text(value)
+
+
+def number_in_order(items: Iterable[Hashable]) -> np.ndarray:
+    """A number for each item, the same for equal ones, counting up as new ones appear."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items], np.int64)
+
+
+def number_rows(columns: list[np.ndarray]) -> np.ndarray:
+    """`number_in_order` for the rows of some columns of integers."""
+    return number_in_order(zip(*(column.tolist() for column in columns)))
+
+
+def _distinct(values: list[Any]) -> tuple[list[Any], np.ndarray]:
+    """A grid holds each object many times over, and identity finds them whether or not they can be hashed."""
+    _, first, index = np.unique(np.fromiter(map(id, values), np.int64), return_index=True, return_inverse=True)
+    return [values[position] for position in np.sort(first)], np.argsort(np.argsort(first))[index]
 
 
 def split_settings(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

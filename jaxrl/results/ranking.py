@@ -6,8 +6,7 @@ import numpy as np
 
 from jaxrl.results import statistics
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import Plan, split_settings
-from jaxrl.storage.descriptions import fingerprint
+from jaxrl.results.plan import Plan
 
 MEASURES = ("score", "auc")
 
@@ -24,32 +23,29 @@ class Ranking(NamedTuple):
 
 def tasks(plan: Plan) -> np.ndarray:
     """A number for each configuration's task, in order of first appearance."""
-    numbers: dict[tuple[str, ...], int] = {}
-    described: dict[int, str] = {}
-
-    def label(value: object) -> str:
-        return described.get(id(value)) or described.setdefault(id(value), fingerprint(value))
-
-    def task(base: int, settings: dict[str, object]) -> int:
-        physics = sorted(f"{name}={label(value)}" for name, value in split_settings(settings)[1].items())
-        return numbers.setdefault((plan.bases[base].env_name, *physics), len(numbers))
-
-    return np.array([task(*configuration) for configuration in plan.configurations])
+    return plan.task
 
 
 def points_reached(plan: Plan, ledger: Ledger) -> np.ndarray:
     """For each run, how many of its log points it has passed."""
-    total = plan.iterations[plan.configuration]
+    return _points(plan, slice(None), ledger.iteration)
+
+
+def _points(plan: Plan, runs: np.ndarray | slice, iteration: np.ndarray | int) -> np.ndarray:
+    total = plan.iterations[plan.configuration[runs]]
     points = np.minimum(total, plan.options.log_points)
-    return np.minimum(((ledger.iteration + 1) * points - 1) // total, points)
+    return np.minimum(((iteration + 1) * points - 1) // total, points)
 
 
 def run_areas(plan: Plan, ledger: Ledger) -> np.ndarray:
-    """For each run, the mean height of its curve of training returns."""
-    returns = ledger.curves(plan.options.log_points).get("episode_return")
-    if returns is None:
-        return np.full(len(plan.seed), np.nan)
-    areas = statistics.area_under(returns, points_reached(plan, ledger))
+    """For each run that has a score, the mean height of its curve of training returns."""
+    areas = np.full(len(plan.seed), np.nan)
+    for outcome, is_furthest in ledger.furthest():
+        if "episode_return" in outcome.curves:
+            if outcome.areas is None:
+                points = _points(plan, outcome.runs, outcome.iteration)
+                outcome.areas = statistics.area_under(outcome.curves["episode_return"], points)
+            areas[outcome.runs[is_furthest]] = outcome.areas[is_furthest]
     return np.where(np.isnan(ledger.score), np.nan, areas)
 
 
@@ -58,24 +54,39 @@ def rank(plan: Plan, ledger: Ledger, by: str = "score", among: np.ndarray | None
 
     With `among`, the marked configurations come first, and count as equally far trained.
     """
-    count, task = len(plan.configurations), tasks(plan)
+    count = len(plan.configurations)
     diverged = np.bincount(plan.configuration, ledger.diverged, count).astype(int)
     completion = np.ones(count)
     np.minimum.at(completion, plan.configuration, ledger.iteration / plan.iterations[plan.configuration])
-    is_out = np.zeros(count, bool) if among is None else ~among
-    level = completion if among is None else np.zeros(count)
-    if among is None and ledger.stopped.any():  # rungs are rounded to iterations, whose sizes differ
-        level = np.where(completion < 1, _rung(plan, completion), np.inf)
+    # Those that halving stopped go by their rung, since each rung is rounded to iterations of different sizes.
+    level, is_stopped = completion.copy(), ledger.stopped
+    level[plan.configuration[is_stopped]] = -1 / ledger.last_rung[is_stopped]
+    standing = (-level, diverged > 0) if among is None else (diverged > 0, ~among)
 
     measures = [
         statistics.by_group(values, plan.configuration, count)[0] for values in (ledger.score, run_areas(plan, ledger))
     ]
-    first, second = (np.nan_to_num(-values, nan=np.inf) for values in (measures if by == "score" else measures[::-1]))
-    order = np.lexsort((second, first, -level, diverged > 0, is_out, task))
-    position = np.empty(count, int)
-    position[order] = np.arange(count) - np.searchsorted(task[order], task[order]) + 1
-    return Ranking(order, position, task, diverged, completion)
+    order, position = _places(plan.task, *(measures if by == "score" else measures[::-1]), *standing)
+    return Ranking(order, position, plan.task, diverged, completion)
 
 
-def _rung(plan: Plan, completion: np.ndarray) -> np.ndarray:
-    return np.floor(np.log(np.maximum(completion, 1e-12)) / np.log(plan.strategy.factor) + 1e-6)
+def may_lead(plan: Plan, ledger: Ledger, top: int) -> np.ndarray:
+    """For each run, whether its configuration is among the `top` of its task, or may yet be.
+
+    The members of a population are ranked one by one, since what they began as no longer matters.
+    """
+    is_unfinished = ledger.iteration < plan.iterations[plan.configuration]
+    if ledger.has_lineage:
+        place, is_open = _places(plan.seed, ledger.score, run_areas(plan, ledger), is_unfinished)[1], is_unfinished
+    else:
+        ranked = rank(plan, ledger)
+        place, is_open = ranked.rank[plan.configuration], (ranked.completion < 1)[plan.configuration] & ~ledger.stopped
+    return np.asarray((place <= top) | (is_open & (top > 0)))
+
+
+def _places(group: np.ndarray, first: np.ndarray, second: np.ndarray, *standing: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The order by group, `standing` (the last counts most) and two measures; and each one's place in its group."""
+    order = np.lexsort((np.nan_to_num(-second, nan=np.inf), np.nan_to_num(-first, nan=np.inf), *standing, group))
+    place = np.empty(len(order), int)
+    place[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order]) + 1
+    return order, place

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 RESAMPLES = 2_000
 TAILS = (0.025, 0.975)
-BLOCK = 4_000_000  # numbers held at once while resampling
+BLOCK = 500_000  # numbers held at once while resampling
+MAX_LEVELS = 256  # more scores than this are resampled in groups of neighbours
 
 
 def iqm(scores: ArrayLike) -> np.ndarray:
@@ -22,15 +23,23 @@ def iqm(scores: ArrayLike) -> np.ndarray:
     return np.asarray(ordered[..., cut : ordered.shape[-1] - cut].mean(axis=-1))
 
 
-@functools.lru_cache(maxsize=4)
-def _resampling_weights(count: int) -> np.ndarray:
-    """[score, resample]: the interquartile mean of a resample of sorted scores is a weighted sum of them."""
-    generator, cut = np.random.default_rng(0), count // 4
-    weights = np.empty((count, RESAMPLES), np.float32)
-    for resample in range(RESAMPLES):
-        reached = np.cumsum(np.bincount(generator.integers(count, size=count), minlength=count))
-        weights[:, resample] = np.diff(np.clip(reached, cut, count - cut), prepend=cut)
-    return weights
+@functools.lru_cache(maxsize=32)
+def _resampling_weights(levels: int, count: int) -> np.ndarray:
+    """[level, resample], for `count` draws from sorted levels: their interquartile mean is a weighted sum of them."""
+    cut = count // 4
+    draws = np.random.default_rng(0).multinomial(count, np.full(levels, 1 / levels), RESAMPLES)
+    weights = np.diff(np.clip(np.cumsum(draws, axis=1), cut, count - cut), prepend=cut, axis=1)
+    return np.ascontiguousarray(weights.T, np.float32)
+
+
+def _percentiles(rows: np.ndarray, count: int) -> np.ndarray:
+    """[row, 2]: the bounds of the interquartile mean of `count` draws from each sorted row."""
+    weights, middle = _resampling_weights(rows.shape[1], count), rows[:, rows.shape[1] // 2, None]
+    # Centred, so that float32 is precise enough, and equal scores give exactly that score.
+    centred = (rows - middle).astype(np.float32)
+    ranks, step = [round(tail * (RESAMPLES - 1)) for tail in TAILS], BLOCK // RESAMPLES
+    blocks = [np.sort(centred[first : first + step] @ weights)[:, ranks] for first in range(0, len(rows), step)]
+    return np.asarray(middle + np.concatenate(blocks).astype(float) / (count - 2 * (count // 4)))
 
 
 def iqm_interval(scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -39,27 +48,29 @@ def iqm_interval(scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     count = ordered.shape[-1]
     rows = ordered.reshape(-1, count)
     bounds = np.full((len(rows), 2), np.nan)
-    if count > 1:
-        weights, middle = _resampling_weights(count), rows[:, count // 2, None]
-        ranks, step = [round(tail * (RESAMPLES - 1)) for tail in TAILS], BLOCK // RESAMPLES
-        for first in range(0, len(rows), step):
-            # Centred, so that float32 is precise enough, and equal scores give exactly that score.
-            resampled = (rows - middle)[first : first + step].astype(np.float32) @ weights
-            bounds[first : first + step] = np.sort(resampled, axis=1)[:, ranks]
-        bounds = middle + bounds / (count - 2 * (count // 4))
+    if count > MAX_LEVELS:
+        # The spread shrinks with the square root of the count, so one table serves all up to each power of two.
+        reference, starts = 1 << count.bit_length(), np.arange(MAX_LEVELS) * count // MAX_LEVELS
+        levels = np.add.reduceat(rows, starts, axis=1) / np.diff(starts, append=count)
+        reach = _percentiles(levels, reference) - iqm(levels)[:, None]
+        bounds = iqm(rows)[:, None] + reach * (reference / count) ** 0.5
+    elif count > 1:
+        bounds = _percentiles(rows, count)
     return bounds[:, 0].reshape(ordered.shape[:-1]), bounds[:, 1].reshape(ordered.shape[:-1])
 
 
 def stratified_iqm(scores_by_task: Sequence[ArrayLike]) -> tuple[float, float, float]:
     """The interquartile mean over all tasks' runs, and its 95% interval from resampling within each task."""
     tasks = [np.asarray(scores, float) for scores in scores_by_task]
-    centre = float(iqm(np.concatenate(tasks)))
-    if min(map(len, tasks)) < 2:
-        return centre, np.nan, np.nan
-    generator = np.random.default_rng(0)
-    resampled = np.concatenate([generator.choice(scores, (RESAMPLES, len(scores))) for scores in tasks], axis=1)
-    low, high = np.quantile(iqm(resampled), TAILS)
-    return centre, float(low), float(high)
+    scores, sizes = np.concatenate(tasks), np.array([len(scores) for scores in tasks])
+    if sizes.min() < 2:
+        return float(iqm(scores)), np.nan, np.nan
+    first, size = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
+    generator, step = np.random.default_rng(0), max(1, BLOCK // len(scores))
+    shapes = ((min(step, RESAMPLES - done), len(scores)) for done in range(0, RESAMPLES, step))
+    resampled = [iqm(scores[first + (generator.random(shape) * size).astype(int)]) for shape in shapes]
+    low, high = np.quantile(np.concatenate(resampled), TAILS)
+    return float(iqm(scores)), float(low), float(high)
 
 
 def probability_better(scores: ArrayLike, others: ArrayLike) -> float:
@@ -76,12 +87,15 @@ def probability_better(scores: ArrayLike, others: ArrayLike) -> float:
 
 def area_under(curves: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The mean height of each row over its first `points` entries. A gap takes the value before it, or else after."""
-    columns = np.arange(curves.shape[1])
-    is_reached = columns < points[:, None]
-    exists = ~np.isnan(curves) & is_reached
-    source = np.maximum.accumulate(np.where(exists, columns, exists.argmax(axis=1)[:, None]), axis=1)
-    total = np.where(is_reached, np.take_along_axis(curves, source, axis=1), 0).sum(axis=1, dtype=float)
-    return np.where(exists.any(axis=1), total / np.maximum(points, 1), np.nan)
+    heights = np.array(curves.T, order="C")  # a log point at a time, for all rows at once
+    heights[np.arange(len(heights))[:, None] >= points] = np.nan
+    is_gap = np.isnan(heights)
+    if is_gap.any():
+        last = heights[is_gap.argmin(axis=0), np.arange(len(points))]
+        for point, row in enumerate(heights):
+            last = np.where(is_gap[point], last, row)
+            row[:] = np.where(point < points, last, 0)
+    return np.asarray(heights.sum(axis=0, dtype=float) / np.where(points > 0, points, np.nan))
 
 
 def by_group(values: np.ndarray, group: np.ndarray, groups: int, with_interval: bool = False) -> np.ndarray:

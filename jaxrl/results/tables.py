@@ -1,4 +1,4 @@
-"""A sweep as pandas tables, and as CSV files."""
+"""A sweep as pandas tables, and as files that pandas opens."""
 
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,16 @@ from jaxrl.results import ranking, statistics
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import ENV_PREFIX, Plan
 from jaxrl.storage.files import Arrays, replacing
+from jaxrl.storage.folder import Folder
 
 EDGE_SHARE = 0.05
-CSV_BLOCK = 50_000
+MAX_CSV_CURVE_ROWS = 20_000  # a number takes longer to write as text than a table takes to learn for 100 steps
+BLOCK_ROWS = 20_000
+# The columns that stand beside the swept settings.
+COLUMNS = {
+    *("run", "configuration", "seed", "agent", "env", "steps", "step", "score", "auc", "status", "seeds", "iqm"),
+    *("ci_low", "ci_high", "mean", "diverged", "rank", "tied", "at_edge", "generation", "parent", "ancestor", "tasks"),
+}
 
 
 def label(value: Any) -> Any:
@@ -28,27 +35,26 @@ def configuration_table(plan: Plan) -> pd.DataFrame:
     for role in ("agent", "env"):
         names = [getattr(base, f"{role}_name") for base in plan.bases]
         if len(set(names)) > 1:
-            columns[role] = [names[base] for base, _ in plan.configurations]
-
-    def inherited(base: int, name: str) -> Any:
-        owner = plan.bases[base].env if name.startswith(ENV_PREFIX) else plan.bases[base].agent
-        return getattr(owner, name.removeprefix(ENV_PREFIX), np.nan)
-
+            columns[role] = pd.Series(names).array[plan.base]
     for name in plan.names:
-        values = [label(given[name] if name in given else inherited(base, name)) for base, given in plan.configurations]
-        columns[name] = pd.Series(values, dtype=object if None in values else None)
+        values, index = plan.column(name)
+        labels = [label(value) for value in values]
+        columns[name] = pd.Series(labels, dtype=object if None in labels else None).iloc[index].reset_index(drop=True)
     return pd.DataFrame(columns, index=pd.RangeIndex(len(plan.configurations)))
 
 
 def run_table(plan: Plan, ledger: Ledger, configurations: pd.DataFrame) -> pd.DataFrame:
     is_finished = ledger.iteration == plan.iterations[plan.configuration]
-    status = np.select(
-        [ledger.diverged, is_finished, ledger.stopped], ["diverged", "finished", "stopped"], "unfinished"
-    )
+    statuses = pd.Series(["diverged", "finished", "stopped", "unfinished"]).array
+    status = statuses[np.select([ledger.diverged, is_finished, ledger.stopped], [0, 1, 2], 3)]
     table = configurations.iloc[plan.configuration].reset_index(drop=True)
     table.insert(0, "run", np.arange(len(table)))
     table.insert(1, "configuration", plan.configuration)
     table.insert(2, "seed", plan.seed)
+    if ledger.has_lineage:
+        for name, last in ledger.settings().items():
+            table[name] = np.where(np.isnan(last), table[name], last).astype(table[name].dtype)
+        table["ancestor"] = _ancestors(plan, ledger)
     steps = ledger.iteration * plan.steps_per_iteration[plan.configuration]
     return table.assign(steps=steps, score=ledger.score, auc=ranking.run_areas(plan, ledger), status=status)
 
@@ -56,10 +62,14 @@ def run_table(plan: Plan, ledger: Ledger, configurations: pd.DataFrame) -> pd.Da
 def curve_table(plan: Plan, runs: np.ndarray, curves: Arrays, is_shown: np.ndarray) -> pd.DataFrame:
     """A row for each marked entry of `is_shown`, which like each curve is [one of `runs`, log point]."""
     row, point = np.nonzero(is_shown)
-    configuration = plan.configuration[runs[row]]
-    total = plan.iterations[configuration]
-    step = (point + 1) * total // np.minimum(total, plan.options.log_points) * plan.steps_per_iteration[configuration]
+    step = _steps(plan, plan.configuration[runs[row]], point)
     return pd.DataFrame({"run": runs[row], "step": step} | {name: rows[is_shown] for name, rows in curves.items()})
+
+
+def _steps(plan: Plan, configuration: np.ndarray, point: np.ndarray) -> np.ndarray:
+    total = plan.iterations[configuration]
+    iteration = (point + 1) * total // np.minimum(total, plan.options.log_points)
+    return np.asarray(iteration * plan.steps_per_iteration[configuration])
 
 
 def summary_table(
@@ -87,24 +97,32 @@ def summary_table(
     is_tied[leader[is_tied]] = True
     table["tied"] = is_tied
     at_edge = np.full(count, "", object)
-    at_edge[leaders] = [", ".join(edge_settings(plan, one)) for one in leaders]
+    if not ledger.has_lineage:
+        judged = leaders[~np.isnan(iqm[leaders])]
+        at_edge[judged] = [", ".join(edge_settings(plan, one)) for one in judged]
     table["at_edge"] = at_edge
     table.insert(0, "configuration", np.arange(count))
     return table.iloc[ranked.order].reset_index(drop=True)
 
 
 def edge_settings(plan: Plan, configuration: int) -> list[str]:
-    """The agent's settings that lie at an end of the range searched, where the setting itself allows more."""
+    """The agent's settings that lie at an end of the range searched, where the setting itself allows more.
+
+    On a grid that is its least or its greatest value. A draw never lands on an end, so there it is enough to be near.
+    """
     base, settings = plan.configurations[configuration]
     found = []
     for name, (low, high, is_log) in plan.spans.items():
         value = settings.get(name)
         if name.startswith(ENV_PREFIX) or not isinstance(value, int | float):
             continue
-        position = np.log(value / low) / np.log(high / low) if is_log else (value - low) / (high - low)
+        is_low, is_high = value == low, value == high
+        if name in plan.drawn:
+            position = np.log(value / low) / np.log(high / low) if is_log else (value - low) / (high - low)
+            is_low, is_high = position <= EDGE_SHARE, position >= 1 - EDGE_SHARE
         field = getattr(plan.bases[base].agent, "fields", {}).get(name)
         limits = field.within[:2] if field else ()
-        if (position <= EDGE_SHARE and low not in limits) or (position >= 1 - EDGE_SHARE and high not in limits):
+        if (is_low and low not in limits) or (is_high and high not in limits):
             found.append(name)
     return found
 
@@ -130,21 +148,51 @@ def lineage_table(plan: Plan, ledger: Ledger) -> pd.DataFrame:
     return table.drop_duplicates(["generation", "run"], keep="last").reset_index(drop=True)
 
 
+def _ancestors(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """For each member of a population, the run whose first state its own descends from."""
+    ancestor = np.arange(len(plan.seed))
+    for _, members in lineage_table(plan, ledger).groupby("generation"):
+        ancestor[members.run] = ancestor[members.parent]
+    return ancestor
+
+
+def write_tables(plan: Plan, ledger: Ledger, folder: Folder, runs: pd.DataFrame) -> None:
+    """The tables of a sweep's folder. That of the runs comes last, so that the others are there whenever it is."""
+    is_reached = np.arange(plan.options.log_points) < ranking.points_reached(plan, ledger)[:, None]
+    if is_reached.sum() <= MAX_CSV_CURVE_ROWS:
+        curves = curve_table(plan, np.arange(len(runs)), ledger.curves(plan.options.log_points), is_reached)
+        write_csv(curves, folder.path / "curves.csv")
+    else:
+        _write_curve_records(plan, ledger, is_reached, folder.path / "curves.npy")
+    if ledger.has_lineage:
+        write_csv(lineage_table(plan, ledger), folder.path / "lineage.csv")
+    write_csv(runs, folder.run_table)
+
+
+def _write_curve_records(plan: Plan, ledger: Ledger, is_reached: np.ndarray, path: Path) -> None:
+    """The rows of the curves as a NumPy record array, made a few at a time so that they stay in the cache."""
+    record = np.dtype([("run", np.int32), ("step", np.int64), *((name, np.float32) for name in ledger.metrics)])
+    points = np.arange(plan.options.log_points)
+    at_once = max(1, BLOCK_ROWS // len(points))
+    with replacing(path) as file:
+        header = {"descr": record.descr, "fortran_order": False, "shape": (int(is_reached.sum()),)}
+        np.lib.format.write_array_header_2_0(file, header)
+        for outcome, is_furthest in ledger.furthest():
+            for rows in np.array_split(np.flatnonzero(is_furthest), -(-is_furthest.sum() // at_once)):
+                runs = outcome.runs[rows]
+                block = np.empty((len(runs), len(points)), record)
+                block["run"], block["step"] = runs[:, None], _steps(plan, plan.configuration[runs, None], points)
+                for name in record.names[2:]:  # type: ignore[index]
+                    block[name] = outcome.curves[name][rows] if name in outcome.curves else np.nan
+                file.write(block.data if is_reached[runs].all() else block[is_reached[runs]].data)
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """A table as CSV. Text that a spreadsheet would run as a formula is marked as text, with an apostrophe."""
 
     def as_text(value: Any) -> Any:
         return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
-    is_text = [not pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]
-    table = table.assign(**{name: table[name].map(as_text) for name in table.columns[is_text]}).rename(columns=as_text)
+    texts = {name: table[name].map(as_text) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
     with replacing(path) as file:
-        if any(is_text):
-            table.to_csv(file, index=False)
-            return
-        # Curves run to millions of numbers, which one format operation writes several times faster than pandas.
-        table.head(0).to_csv(file, index=False, lineterminator="\n")
-        line = b",".join(b"%d" if dtype.kind in "iu" else b"%.7g" for dtype in table.dtypes) + b"\n"
-        for first in range(0, len(table), CSV_BLOCK):
-            block = table.iloc[first : first + CSV_BLOCK].to_numpy(object)
-            file.write(line * len(block) % tuple(block.ravel()))
+        table.assign(**texts).rename(columns=as_text).to_csv(file, index=False)

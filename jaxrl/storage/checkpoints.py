@@ -41,7 +41,7 @@ class Checkpoints:
             try:
                 header, _ = read_arrays(path, "checkpoint", lambda _: False)
             except DamagedFileError as error:
-                _warn(path, error)
+                _discard(path, error)
             else:
                 self._add(Entry(path, header["iteration"], tuple(header["runs"]), header["is_pause"]))
 
@@ -62,6 +62,15 @@ class Checkpoints:
                 return iteration, arrays
         return None
 
+    def by_progress(self, runs: np.ndarray, until: int) -> list[np.ndarray]:
+        """`runs` in groups that are stored up to the same iteration, so that none has to go back for another."""
+        with self._lock:
+            if not self._by_run:
+                return [runs]
+            stored = (self._by_run.get(run, ()) for run in runs.tolist())
+            reached = [max((e.iteration for e in entries if e.iteration <= until), default=0) for entries in stored]
+        return [runs[np.equal(reached, iteration)] for iteration in sorted(set(reached))]
+
     def release(self, runs: Iterable[int]) -> None:
         """These runs are over, and their results are safe."""
         with self._lock:
@@ -80,7 +89,7 @@ class Checkpoints:
             try:
                 arrays = read_arrays(entry.path, "checkpoint")[1]
             except DamagedFileError as error:
-                _warn(entry.path, error)
+                _discard(entry.path, error)
                 self._remove(entry)
                 continue
             is_wanted = np.isin(entry.runs, runs)
@@ -116,6 +125,7 @@ class Checkpoints:
         entry.path.unlink(missing_ok=True)
 
 
-def _warn(path: Path, error: DamagedFileError) -> None:
+def _discard(path: Path, error: DamagedFileError) -> None:
     if path.exists():  # otherwise another host has just replaced it
         warnings.warn(f"{error} Its runs go on from an earlier point.", stacklevel=2)
+        path.unlink(missing_ok=True)

@@ -6,18 +6,26 @@ the caller hands over as `like`.
 
 import dataclasses
 import functools
+import importlib
 import json
+import pkgutil
 import re
 import sys
+import types
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
+import jaxrl.blocks
+import jaxrl.envs
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import Settings
-from jaxrl.storage.files import Arrays
+from jaxrl.storage.files import Arrays, to_arrays
+
+CODE_DEPTH = 4  # functions within functions, which may well lead back to themselves
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,26 +51,28 @@ def is_built_in(owner: Any) -> bool:
     return str(owner.__module__).startswith("jaxrl.")
 
 
-def describe(value: Any, arrays: Arrays | None = None) -> Any:
+def describe(value: Any, arrays: Arrays | None = None, depth: int = 0) -> Any:
     """`value` as JSON. Its arrays are written out in place, or put in `arrays` when that is given."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, Unavailable):
         return value.description
     if isinstance(value, np.ndarray | np.generic | jax.Array):
+        (array,) = to_arrays(value).values()
         if arrays is None:
-            return {"array": np.asarray(value).tolist(), "dtype": value.dtype.name}
-        arrays[name := str(len(arrays))] = np.asarray(value)
+            return {"array": array.tolist(), "dtype": array.dtype.name}
+        arrays[name := str(len(arrays))] = array
         return {"tensor": name}
+    part = functools.partial(describe, arrays=arrays, depth=depth)
     if (fields := _fields(value)) is not None:
-        return {"class": class_name(type(value)), "fields": {name: describe(x, arrays) for name, x in fields.items()}}
+        return {"class": class_name(type(value)), "fields": {name: part(item) for name, item in fields.items()}}
     if isinstance(value, tuple):
-        return [describe(item, arrays) for item in value]
+        return [part(item) for item in value]
     if isinstance(value, list):
-        return {"list": [describe(item, arrays) for item in value]}
+        return {"list": [part(item) for item in value]}
     if isinstance(value, Mapping):
-        return {"dict": {str(name): describe(item, arrays) for name, item in value.items()}}
-    return _describe_code(value)
+        return {"dict": {str(name): part(item) for name, item in value.items()}}
+    return _describe_code(value, depth)
 
 
 def fingerprint(value: Any) -> str:
@@ -79,21 +89,27 @@ def _fields(value: Any) -> dict[str, Any] | None:
     return None
 
 
-def _describe_code(value: Any) -> dict[str, Any]:
+def _describe_code(value: Any, depth: int) -> dict[str, Any]:
     """A function or other object, by its name and the numbers it holds, so that two schedules differ."""
     if isinstance(value, functools.partial):
-        return _describe_code(value.func) | {"given": describe((value.args, value.keywords))}
+        return _describe_code(value.func, depth) | {"given": describe((value.args, value.keywords), depth=depth + 1)}
     owner = value if hasattr(value, "__qualname__") else type(value)
-    cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
-    held = [*cells, *(getattr(value, "__defaults__", None) or ())] if owner is value else getattr(value, "__dict__", {})
-    if getattr(value, "__name__", None) == "<lambda>":
-        held = [*held, *(item for item in value.__code__.co_consts if isinstance(item, float))]
-    if not is_built_in(owner) and owner.__module__.split(".")[0] == "jax":
-        held = []  # the inside of JAX's own wrappers changes from release to release
-    return {
-        "code": class_name(owner),
-        "holds": describe([x for x in held if x is not value] if owner is value else held),
-    }
+    # The inside of JAX's own wrappers changes from release to release.
+    is_opaque = str(owner.__module__).split(".")[0] in ("jax", "jaxlib") or isinstance(value, types.ModuleType)
+    held = (
+        [] if is_opaque or depth >= CODE_DEPTH else _held(value) if owner is value else getattr(value, "__dict__", {})
+    )
+    return {"code": class_name(owner), "holds": describe(held, depth=depth + 1)}
+
+
+def _held(function: Any) -> list[Any]:
+    cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
+    held = [*cells, *(getattr(function, "__defaults__", None) or ())]
+    if function.__name__ == "<lambda>":  # with no name of its own, only its body tells it from another
+        code = function.__code__
+        constants = [item for item in code.co_consts if isinstance(item, int | float | str)]
+        held += [*constants, *code.co_names, zlib.crc32(code.co_code)]
+    return held
 
 
 class Rebuilder:
@@ -102,13 +118,14 @@ class Rebuilder:
     def __init__(self, like: Any = None, arrays: Arrays | None = None) -> None:
         self.arrays = arrays or {}
         given = list(parts(like))
+        _import_built_ins()
         # A user's agent or environment vouches for the classes beside it, such as that of its policy.
         modules = {type(part).__module__ for part in given if isinstance(part, Settings)}
-        modules |= {name for name in sys.modules if name.startswith("jaxrl.")}
+        modules |= {name for name in list(sys.modules) if name.startswith("jaxrl.")}
         found = (item for name in modules & sys.modules.keys() for item in vars(sys.modules[name]).values())
         self.classes = {class_name(cls): cls for cls in found if _is_plain_data(cls)}
         self.classes |= {class_name(type(part)): type(part) for part in given if isinstance(part, Settings)}
-        self.objects = {_portable(describe(part)): part for part in given if callable(part)}
+        self.objects = {portable(describe(part)): part for part in given if callable(part)}
 
     def __call__(self, description: Any) -> Any:
         """The object, or an `Unavailable` if any part of it is unknown."""
@@ -132,7 +149,7 @@ class Rebuilder:
             case {"class": name, "fields": fields} if cls := self._class_called(name):
                 return cls(**{field: self._build(item) for field, item in fields.items()})
             case {"class": name} | {"code": name}:
-                if (text := _portable(description)) not in self.objects:
+                if (text := portable(description)) not in self.objects:
                     raise LookupError(name)
                 return self.objects[text]
         return description
@@ -145,7 +162,15 @@ class Rebuilder:
         return self.classes.get(name) or (next(alike, None) if ":" in name else None)
 
 
-def _portable(description: Any) -> str:
+@functools.cache
+def _import_built_ins() -> None:
+    """Always the same modules, whatever a file names. Those of the agents are loaded by their registry."""
+    for package in (jaxrl.envs, jaxrl.blocks):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+
+
+def portable(description: Any) -> str:
     """A description without its modules' names, which depend on how the user's file was loaded."""
     return re.sub(r'"(class|code)": "[^":]*:', r'"\1": "', json.dumps(description, sort_keys=True))
 

@@ -25,6 +25,12 @@ class Outcome:
     states: Arrays | None  # None while they are only in the file at `path`
     lineage: Arrays = field(default_factory=dict)
     path: Path | None = None
+    areas: np.ndarray | None = None  # under each run's curve, once a ranking has needed them
+
+    @property
+    def is_judged(self) -> np.ndarray:
+        """For each run, whether it was scored here or found to have diverged. An interruption leaves no score."""
+        return np.asarray(~np.isnan(self.score) | self.diverged)
 
     @classmethod
     def join(cls, outcomes: Sequence["Outcome"]) -> "Outcome":
@@ -44,14 +50,16 @@ class Outcome:
         rows = {name: arrays[name] for name in ROWS}
         return cls(iteration=header["iteration"], curves=curves, lineage=lineage, states=None, path=path, **rows)
 
-    def read_states(self) -> Arrays:
+    def read_states(self) -> tuple[np.ndarray, Arrays]:
+        """The runs that have a state, and their states. Both come from the file, which `keep` may have thinned."""
         if self.states is not None or self.path is None:
-            return self.states or {}
-        return _group(read_arrays(self.path, "results", lambda name: name.startswith("states/"))[1], "states")
+            return self.state_runs, self.states or {}
+        _, arrays = read_arrays(self.path, "results", lambda name: name.startswith(("states/", "state_runs")))
+        return arrays["state_runs"], _group(arrays, "states")
 
     def write(self, path: Path) -> None:
         """Store this outcome, and let its states leave memory."""
-        groups = {"curves": self.curves, "lineage": self.lineage, "states": self.read_states()}
+        groups = {"curves": self.curves, "lineage": self.lineage, "states": self.states or {}}
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
         write_arrays(
             path, "results", {"iteration": self.iteration}, {name: getattr(self, name) for name in ROWS} | arrays
@@ -60,8 +68,9 @@ class Outcome:
 
     def keep_states(self, is_kept: np.ndarray) -> None:
         """Drop the states of the `state_runs` that are not marked, from the file too."""
-        self.states = {name: array[is_kept] for name, array in self.read_states().items()}
-        self.state_runs = self.state_runs[is_kept]
+        runs, states = self.read_states() if is_kept.any() else (self.state_runs, {})
+        rows = np.isin(runs, self.state_runs[is_kept])
+        self.state_runs, self.states = runs[rows], {name: array[rows] for name, array in states.items()}
         if self.path is not None:
             self.write(self.path)
 

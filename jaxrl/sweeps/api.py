@@ -5,13 +5,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from jaxrl.core.errors import unknown, whole_number
-from jaxrl.core.settings import POSITIVE, require
+from jaxrl.core.settings import require
 from jaxrl.envs.registry import EnvLike
 from jaxrl.results.plan import Options, Plan
 from jaxrl.results.result import Result
@@ -21,7 +19,7 @@ from jaxrl.sweeps.cohorts import Estimate
 from jaxrl.sweeps.halving import Halving
 from jaxrl.sweeps.planning import AgentLike
 from jaxrl.sweeps.population import Population
-from jaxrl.sweeps.space import SearchSpace, expand, spans
+from jaxrl.sweeps.space import MAX_RUNS, SearchSpace, expand, spans, stated_spans
 from jaxrl.sweeps.strategy import Strategy
 
 STRATEGIES: dict[str, type[Strategy]] = {"halving": Halving, "population": Population}
@@ -67,7 +65,9 @@ def sweep(
         init: A state to start every run from, such as `result.state(0)`.
         log_points, eval_episodes, eval_max_steps, evaluations, keep, tile_width, spread_envs: See `Options`.
     """
-    require(POSITIVE.holds(save_seconds), f"save_seconds must be above 0, not {save_seconds}.")
+    is_time = isinstance(save_seconds, int | float) and save_seconds > 0
+    require(is_time, f"save_seconds must be above 0, not {save_seconds!r}.")
+    require(callback is None or callable(callback), f"callback must be a function of new rows, not {callback!r}.")
     request = Request(agent, env, space, **arguments)
     return request.execute(out, show_progress=progress, callback=callback, save_seconds=save_seconds)
 
@@ -98,15 +98,16 @@ class Request:
         **options: Any,
     ) -> None:
         if stray := options.keys() - Options.fields.keys():
-            raise unknown("argument", min(stray), [*Options.fields, *inspect.signature(Request).parameters, "out"])
+            known = inspect.signature(sweep).parameters | inspect.signature(Request).parameters
+            raise unknown("argument", min(stray), [*Options.fields, *known])
         if not isinstance(strategy, Strategy | None):
-            if strategy not in STRATEGIES:
+            if not isinstance(strategy, str) or strategy not in STRATEGIES:
                 raise unknown("strategy", strategy, STRATEGIES)
             strategy = STRATEGIES[strategy]()
         bases, seed_list = planning.read_bases(agent, env, steps), planning.read_seeds(seeds)
         listed = expand(space, samples, sampler, search_seed, copies=len(bases) * len(seed_list))
         configurations = planning.configure(bases, listed)
-        self.init = None if init is None else jax.tree.map(jnp.asarray, bases[0].agent.learned(init))  # type: ignore[union-attr]
+        self.init = planning.read_init(bases[0].agent, init)
         self.presets, self.steps_given = planning.preset_names(agent), steps is not None
         self.plan = planning.new_plan(
             bases,
@@ -115,6 +116,7 @@ class Request:
             Options(**options),
             strategy=strategy,
             spans=spans(space, (settings for _, settings in configurations)),
+            drawn=list(stated_spans(space)),
             init_checksum=planning.state_checksum(self.init),
             command=command,
         )
@@ -135,18 +137,18 @@ def confirm(
     A sweep's best score is partly the luck that made it the best. These scores had no part in the choice.
     """
     old = result.plan
-    require(
-        result.lineage.empty, "A population's settings change as it trains, so there is no configuration to confirm."
-    )
+    require(not result.ledger.has_lineage, "A population's settings change as it trains, so none can be confirmed.")
     require(old.init_checksum is None or result.init is not None, "This sweep began from an init, which is not stored.")
     summary = result.summary(by)
     leaders = summary.configuration[(summary["rank"] <= whole_number("top", top)) & summary.iqm.notna()]
     require(len(leaders) > 0, "No configuration has a score to confirm.")
-    fresh = np.setdiff1d(np.arange(len(np.unique(old.seed)) + whole_number("seeds", seeds)), old.seed)[: int(seeds)]
+    count = whole_number("seeds", seeds, 1, MAX_RUNS // len(leaders))
+    # After the last one used, so that confirming a confirmation does not go back to the sweep's own seeds.
+    following = (old.seed.max() + 1 + np.arange(count + len(old.seed))) % (planning.MAX_SEED + 1)
+    fresh = following[~np.isin(following, old.seed)][:count]
     chosen = [old.configurations[number] for number in leaders]
-    plan = planning.new_plan(
-        old.bases, chosen, fresh, old.options, strategy=None, spans=old.spans, init_checksum=old.init_checksum
-    )
+    same = {"spans": old.spans, "drawn": old.drawn, "init_checksum": old.init_checksum}
+    plan = planning.new_plan(old.bases, chosen, fresh, old.options, strategy=None, **same)
 
     def join(folder: Folder) -> Plan:
         return resuming.extend(Plan.from_json(folder.read_specification()), plan, folder.path, set(), True)

@@ -1,5 +1,6 @@
 """Grouping a plan's runs by the program that they can share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
 from jaxrl.engine import batching, loop, workload
 from jaxrl.engine.placement import Machine, gigabytes, host_memory
-from jaxrl.engine.programs import Inputs
+from jaxrl.engine.programs import Inputs, Programs
 from jaxrl.engine.tiles import Pace
-from jaxrl.results.plan import Plan, available, split_settings
+from jaxrl.results.plan import ENV_PREFIX, Plan, available, number_in_order, number_rows, split_settings
+
+MAX_SHAPES = 1_000
 
 
 @dataclass
@@ -28,10 +31,15 @@ class Cohort:
     workload: workload.Workload
     width: int
     pace: Pace = field(default_factory=Pace)
+    programs: dict[Any, Programs] = field(default_factory=dict)  # by lane
 
     @property
     def iterations(self) -> int:
         return int(self.edges[-1])
+
+    @property
+    def tiles(self) -> int:
+        return -(-len(self.runs) // self.width)
 
     def inputs(self, runs: np.ndarray) -> Inputs:
         agent, env, seed = self.rows[np.searchsorted(self.runs, runs)].T
@@ -64,42 +72,50 @@ class _Distinct:
     """The distinct agents, or environments, of a plan, each built once and stacked with those of its shape."""
 
     def __init__(self, plan: Plan, side: int) -> None:
-        numbers: dict[Any, int] = {}
-        self.objects: list[Any] = []
-
-        def number(base: int, settings: dict[str, Any]) -> int:
-            own = split_settings(settings)[side]
-            identity = (base, *own, *map(id, own.values()))
-            if identity not in numbers:
-                numbers[identity] = len(self.objects)
-                self.objects.append(available(plan.bases[base].env if side else plan.bases[base].agent, own))
-            return numbers[identity]
-
-        self.of_configuration = np.array([number(*configuration) for configuration in plan.configurations])
-        groups = batching.group_by_signature(self.objects)
-        self.stacks = [batching.stack([self.objects[member] for member in group]) for group in groups]
+        owners = [base.env if side else base.agent for base in plan.bases]
+        names = [name for name in plan.names if name.startswith(ENV_PREFIX) == bool(side)]
+        codes, fields = {name: plan.codes(name) for name in names}, getattr(owners[0], "fields", {})
+        self.of_configuration = number_rows([plan.base, *codes.values()])
+        firsts = np.unique(self.of_configuration, return_index=True)[1]
+        # Signatures that differ only in static values share a hash, so those values part the objects first.
+        static = [codes[name] for name in names if getattr(fields.get(name.removeprefix(ENV_PREFIX)), "is_static", 0)]
+        alike = _members(number_rows([0 * plan.base, *static])[firsts])
+        chosen = (plan.configurations[first] for first in firsts.tolist())
+        self.objects = [available(owners[base], split_settings(settings)[side]) for base, settings in chosen]
+        groups = [some[group] for some in alike for group in batching.group_by_signature(self._take(some))]
+        self.stacks = [batching.stack(self._take(group)) for group in groups]
         place = np.zeros((len(self.objects), 2), int)
         for index, group in enumerate(groups):
             place[group] = np.column_stack([np.full(len(group), index), np.arange(len(group))])
         self.group, self.row = place[self.of_configuration].T
 
+    def _take(self, members: np.ndarray) -> list[Any]:
+        return [self.objects[member] for member in members.tolist()]
 
-def form_cohorts(plan: Plan, machine: Machine, hosts: int, learned: Any) -> list[Cohort]:
-    """The plan's cohorts. This checks every configuration, and fills in the plan's sizes and new tile widths."""
+
+def _members(shape: np.ndarray) -> list[np.ndarray]:
+    """The positions at which each shape's number stands."""
+    if shape.max() >= MAX_SHAPES:
+        raise InputError(
+            f"This sweep has {shape.max() + 1:,} shapes or more to compile, and the limit is {MAX_SHAPES:,}."
+        )
+    return np.split(np.argsort(shape, kind="stable"), np.cumsum(np.bincount(shape))[:-1])
+
+
+def form_cohorts(plan: Plan, machine: Machine, runs_at_once: Callable[[int, int], int], learned: Any) -> list[Cohort]:
+    """The plan's cohorts. This checks every configuration, and fills in the plan's sizes and new tile widths.
+
+    `runs_at_once(runs, num_envs)` says for how many of a shape's new runs to size its tiles.
+    """
     agents, envs = _Distinct(plan, 0), _Distinct(plan, 1)
-    budgets = np.array([plan.bases[base].steps for base, _ in plan.configurations], object)
-    _, shape = np.unique(
-        np.column_stack([agents.group, envs.group, budgets.astype(float)]), axis=0, return_inverse=True
-    )
-    shape_of_run = shape.ravel()[plan.configuration]
-
-    members = [np.flatnonzero(shape_of_run == one) for one in dict.fromkeys(shape.ravel())]
+    budget = number_in_order(base.steps for base in plan.bases)[plan.base]
+    members = _members(number_rows([agents.group, envs.group, budget])[plan.configuration])
     for runs in members:  # every refusal comes before any tracing
         first = plan.configuration[runs[0]]
         agent, env = plan.build(first)
         agent.check(env)
         plan.steps_per_iteration[plan.configuration[runs]] = agent.steps_per_iteration
-        plan.iterations[plan.configuration[runs]] = loop.count_iterations(agent, budgets[first])
+        plan.iterations[plan.configuration[runs]] = loop.count_iterations(agent, plan.bases[plan.base[first]].steps)
         if plan.options.spread_envs and agent.num_envs % jax.local_device_count():
             raise InputError(
                 f"{agent.num_envs} num_envs cannot be spread evenly on {jax.local_device_count()} devices."
@@ -113,7 +129,7 @@ def form_cohorts(plan: Plan, machine: Machine, hosts: int, learned: Any) -> list
         load = workload.measure(agent, env, plan.options.log_points, learned)
         machine.require_room(max(load.run_bytes, load.working_bytes // workload.LIVE_INTERMEDIATES), "One run")
         if len(new := runs[plan.tile_width[runs] == 0]):
-            chosen = machine.tile_width(load, agent.num_envs, -(-len(new) // hosts))
+            chosen = machine.tile_width(load, agent.num_envs, runs_at_once(len(new), agent.num_envs))
             plan.tile_width[new] = plan.options.tile_width or chosen
         rows = np.column_stack([agents.row[configuration], envs.row[configuration], plan.seed[runs]])
         for width in np.unique(plan.tile_width[runs]):

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.core.settings import require
-from jaxrl.engine.hosts import Hosts, PeerError
+from jaxrl.engine.hosts import Hosts, Meetings, PeerError
 from jaxrl.engine.placement import Machine
+from jaxrl.results import tables
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import Plan
 from jaxrl.results.result import Result, Timing
@@ -44,9 +45,10 @@ def partial_result() -> Result:
 
 def prepare(plan: Plan, init: Any, has_folder: bool) -> tuple[Machine, list[Cohort]]:
     """Check a plan against itself and this machine, without compiling anything."""
-    machine = Machine.local(plan.options.spread_envs)
-    cohorts = form_cohorts(plan, machine, Hosts.current().total, init)
-    (plan.strategy or Strategy()).check(plan, cohorts)
+    machine, strategy = Machine.local(plan.options.spread_envs), plan.strategy or Strategy()
+    hosts = Hosts.current().total
+    cohorts = form_cohorts(plan, machine, lambda runs, envs: strategy.runs_at_once(plan, runs, hosts, envs), init)
+    strategy.check(plan, cohorts, machine)
     require_host_room(plan, cohorts, has_folder)
     return machine, cohorts
 
@@ -54,7 +56,7 @@ def prepare(plan: Plan, init: Any, has_folder: bool) -> tuple[Machine, list[Coho
 def estimate(plan: Plan, init: Any, has_folder: bool) -> Estimate:
     machine, cohorts = prepare(plan, init, has_folder)
     tile_bytes = max(cohort.width * cohort.workload.peak_bytes for cohort in cohorts)
-    lanes = machine.lanes_for(tile_bytes)[: sum(-(-len(cohort.runs) // cohort.width) for cohort in cohorts)]
+    lanes = machine.lanes_for(tile_bytes)[: sum(cohort.tiles for cohort in cohorts)]
     shapes = {(id(cohort.agents), id(cohort.envs), cohort.width) for cohort in cohorts}
     steps = (plan.strategy or Strategy()).total_steps(plan)
     in_flight = tile_bytes * lanes.count(lanes[0])
@@ -70,73 +72,90 @@ def execute(
     show_progress: bool,
     **runner_options: Any,
 ) -> Result:
-    hosts = Hosts.current()
+    meetings = Meetings()
+    hosts = meetings.hosts
     require(hosts.total == 1 or folder is not None, "Several processes need out=, a folder that they all see.")
-    with contextlib.ExitStack() as stack:
-        stop, signals = stack.enter_context(_stopping_on_signals())
-        if not hosts.is_first:
-            hosts.meet()  # the first host holds the lock, and has chosen the tile widths
-        with _telling(hosts):
-            # A new sweep is checked first, so that bad input leaves no folder behind.
-            prepared = None if folder and folder.specification.exists() else prepare(plan, init, folder is not None)
-            if folder is not None and hosts.is_first:
-                stack.enter_context(folder.locked())
-            if folder is not None and folder.specification.exists():
-                plan, prepared = join_stored(folder), None
-            machine, cohorts = prepared or prepare(plan, init, folder is not None)
-            ledger = Ledger(len(plan.seed), folder)
-            ledger.read(verify_states=hosts.is_first)
-            if folder is not None and hosts.is_first:
-                folder.write_specification(plan.to_json())
+    with meetings.attending(), contextlib.ExitStack() as stack:
         if hosts.is_first:
-            hosts.meet()
+            plan, machine, cohorts = _open(plan, join_stored, folder, init, stack)
+        meetings.meet()  # the first host holds the lock, and has chosen the tile widths
+        if folder is not None and not hosts.is_first:
+            plan = join_stored(folder)
+            require(plan.tile_width.all(), f"Process {hosts.index} was asked for more runs than process 0.")
+            machine, cohorts = prepare(plan, init, has_folder=True)
+        ledger = Ledger(len(plan.seed), folder)
+        scratch = folder.checkpoints if folder else stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-"))
+        checkpoints = Checkpoints(Path(scratch))
+        for is_turn in (hosts.is_first, not hosts.is_first):  # the first sets damaged files aside for all
+            if is_turn:
+                ledger.read(verify_states=hosts.is_first)
+                checkpoints.scan()
+            meetings.meet()
 
-        scratch = (
-            folder.checkpoints if folder else Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-")))
-        )
-        checkpoints = Checkpoints(scratch)
-        checkpoints.scan()
-        hosts.meet()  # nobody writes until all have read the same files
-        strategy = plan.strategy or Strategy()
-        progress = Progress(strategy.total_steps(plan), show_progress and hosts.is_first)
+        stop, signals = stack.enter_context(_stopping_on_signals())
+        progress = Progress((plan.strategy or Strategy()).total_steps(plan), show_progress and hosts.is_first)
         runner = Runner(
-            plan, cohorts, ledger, checkpoints, machine, progress, learned=init, stop=stop, **runner_options
+            plan, cohorts, ledger, checkpoints, machine, progress, meetings, learned=init, stop=stop, **runner_options
         )
         result = Result(plan, ledger, init)
-        try:
-            with progress, _telling(hosts):
-                strategy.run(runner)
-        except BaseException as error:
-            _latest[:] = [result]
-            if not isinstance(error, Stopped):
-                with contextlib.suppress(OSError):
-                    runner.flush()
-                raise
-            runner.flush()
-        result.timing = Timing(progress.trained_steps, progress.training_seconds, progress.compiling_seconds)
-        is_interrupted = result in _latest
+        _train(runner, result, signals)
         if hosts.is_first:
-            if not is_interrupted:
-                runner.drop_states()
-                shutil.rmtree(scratch, ignore_errors=True)
-            if folder is not None:
-                result.write_tables(folder.path)
-        if is_interrupted:
+            runner.drop_states()
+            shutil.rmtree(scratch, ignore_errors=True)
+            _write_tables(result)
+        meetings.meet()
+        if signals:  # it came too late to stop anything, but the caller's program must still hear of it
+            _latest[:] = [result]
             raise Interrupted(result, signals[0])
-        hosts.meet()
     return result
 
 
-@contextlib.contextmanager
-def _telling(hosts: Hosts) -> Iterator[None]:
-    """Pass a failure here on to the other hosts, which would otherwise wait for this one."""
+def _open(
+    plan: Plan, join_stored: Callable[[Folder], Plan], folder: Folder | None, init: Any, stack: contextlib.ExitStack
+) -> tuple[Plan, Machine, list[Cohort]]:
+    """Lock the folder, and bring its specification and the plan into agreement."""
+    if folder is None:
+        return plan, *prepare(plan, init, has_folder=False)
+    # A new sweep is checked first, so that bad input leaves no folder behind.
+    prepared = None if folder.specification.exists() else prepare(plan, init, has_folder=True)
+    stack.enter_context(folder.locked())
+    has_new_runs = True
+    if prepared is None or folder.specification.exists():
+        plan.tile_width[:] = 0  # any chosen a moment ago were for a folder that another process has since begun
+        plan = join_stored(folder)
+        has_new_runs = not plan.tile_width.all()
+        prepared = prepare(plan, init, has_folder=True)
+    if has_new_runs:
+        folder.write_specification(plan.to_json())
+    return plan, *prepared
+
+
+def _train(runner: Runner, result: Result, signals: list[int]) -> None:
+    """Run the strategy. However that ends, `result` has all that was done, and so does the folder if it can."""
+    progress = runner.progress
     try:
-        yield
-    except PeerError:
+        with progress:
+            (runner.plan.strategy or Strategy()).run(runner)
+    except (Stopped, PeerError):
+        _latest[:] = [result]
+        runner.flush()
+        if not signals:
+            raise
+        if runner.hosts.total == 1:  # otherwise the others are still saving
+            _write_tables(result)
+        raise Interrupted(result, signals[0]) from None
+    except BaseException:
+        _latest[:] = [result]
+        with contextlib.suppress(OSError):  # the first error is the one to report
+            runner.flush()
         raise
-    except Exception as error:
-        hosts.abandon(str(error) or "it was interrupted.")
-        raise
+    finally:
+        result.timing = Timing(progress.trained_steps, progress.training_seconds, progress.compiling_seconds)
+
+
+def _write_tables(result: Result) -> None:
+    if (folder := result.ledger.folder) is not None and not folder.run_table.exists():
+        tables.write_tables(result.plan, result.ledger, folder, result.runs)
 
 
 @contextlib.contextmanager

@@ -8,9 +8,11 @@ import os
 import platform
 import textwrap
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.agents.base import Agent
@@ -18,7 +20,8 @@ from jaxrl.agents.registry import preset, preset_steps
 from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import require
 from jaxrl.envs.registry import EnvLike, make
-from jaxrl.results.plan import ENV_PREFIX, Base, Configuration, Options, Plan
+from jaxrl.results.plan import ENV_PREFIX, Base, Configuration, Options, Plan, identify
+from jaxrl.results.tables import COLUMNS
 from jaxrl.storage import descriptions
 from jaxrl.storage.files import checksum, to_arrays
 from jaxrl.sweeps.space import MAX_RUNS
@@ -29,8 +32,10 @@ MAX_SEED = 2**32 - 1
 
 def read_seeds(seeds: Any) -> np.ndarray:
     """Seeds from 0 for a count, or those of a list."""
-    if not isinstance(seeds, Iterable):
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str) or getattr(seeds, "ndim", 1) == 0:
         return np.arange(whole_number("seeds", seeds, 1, MAX_RUNS))
+    if isinstance(seeds, Sized) and len(seeds) > MAX_RUNS:
+        raise InputError(f"There are {len(seeds):,} seeds, and the limit is {MAX_RUNS:,}.")
     listed = np.array([whole_number("A seed", seed, 0, MAX_SEED) for seed in seeds], np.int64)
     require(len(listed) > 0, "The list of seeds is empty.")
     require(len(set(listed)) == len(listed), "A seed is listed twice, which would count one run twice.")
@@ -93,14 +98,11 @@ def _clean(base: Base, name: Any, value: Any) -> tuple[Any, Any]:
     require(isinstance(name, str), f"A setting's name is text, not {name!r}.")
     owner: Any = base.env if name.startswith(ENV_PREFIX) else base.agent
     if field := owner.fields.get(name.removeprefix(ENV_PREFIX)):
+        require(name not in COLUMNS, f"The results have a column {name} of their own; rename the setting to sweep it.")
         value = field.clean(value)
     elif owner is base.agent and name in getattr(base.env, "fields", ()):
         raise InputError(f"{name} is a setting of the environment; write it as {ENV_PREFIX}{name}.")
     return value, identify(value)
-
-
-def identify(value: Any) -> Any:
-    return value if value is None or type(value) in (int, float) else descriptions.fingerprint(value)
 
 
 def new_plan(
@@ -110,7 +112,7 @@ def new_plan(
     count = len(configurations)
     own_code = (
         [base[2:4] for base in bases],
-        list({id(x): x for _, one in configurations for x in one.values()}.values()),
+        list({id(x): x for _, one in configurations for x in one.values() if type(x) is not float}.values()),
     )
     return Plan(
         bases=bases,
@@ -135,6 +137,20 @@ def _version(package: str) -> str:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:  # run from a checkout
         return "not installed"
+
+
+def read_init(agent: Any, init: Any) -> Any:
+    """What `init` has learned, as arrays."""
+    if init is None:
+        return None
+    is_state = all(
+        isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float) for leaf in jax.tree.leaves(init)
+    )
+    require(is_state, f"init is a state, such as result.state(0), not {type(init).__name__}.")
+    try:
+        return jax.tree.map(jnp.asarray, agent.learned(init))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError("init is the state of another kind of agent.") from error
 
 
 def state_checksum(state: Any) -> int | None:

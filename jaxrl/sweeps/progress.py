@@ -2,9 +2,12 @@
 
 import threading
 import time
+from typing import Any
 
 import rich.progress
 from rich.console import Console
+
+REFRESH_SECONDS = 0.2
 
 
 def count(number: float) -> str:
@@ -30,20 +33,40 @@ class Progress:
             rich.progress.TaskProgressColumn(),
             rich.progress.TextColumn("{task.fields[pace]}"),
             console=console,
-            disable=not (show and (console.is_terminal or console.is_jupyter)),
+            disable=not (show and console.is_terminal) or console.is_jupyter,
             transient=True,
-            refresh_per_second=5,
+            refresh_per_second=1 / REFRESH_SECONDS,
         )
         self._task = self._bar.add_task("Compiling", total=total_steps, pace="")
+        self._in_notebook, self._drawn_at = show and console.is_jupyter, 0.0
+        self._cell: Any = None
 
     def __enter__(self) -> "Progress":
-        if not self._bar.disable:
+        if self._in_notebook:  # Rich draws there only with ipywidgets
+            from IPython.display import display
+
+            self._cell = display(self._as_cell(), raw=True, display_id=True)
+        elif not self._bar.disable:
             self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
+        if self._cell is not None:
+            self._cell.update({"text/plain": ""}, raw=True)
+        elif not self._bar.disable:
             self._bar.stop()
+
+    def refresh(self) -> None:
+        """Redraw a notebook's bar, from the cell's own thread. A terminal's redraws itself."""
+        if self._cell is not None and time.monotonic() - self._drawn_at >= REFRESH_SECONDS:
+            self._drawn_at = time.monotonic()
+            self._cell.update(self._as_cell(), raw=True)
+
+    def _as_cell(self) -> dict[str, str]:
+        (task,) = self._bar.tasks
+        figures = f"{task.percentage:.0f}% {task.fields['pace']}"
+        bar = f'<progress max="100" value="{task.percentage:.1f}"></progress>'
+        return {"text/plain": f"{task.description} {figures}", "text/html": f"{task.description} {bar} {figures}"}
 
     @property
     def steps_per_second(self) -> float:
@@ -62,8 +85,8 @@ class Progress:
             self.trained_steps += trained
             self.skipped_steps += skipped
             done, pace = self.trained_steps + self.skipped_steps, ""
-            if self.trained_steps:
+            if self.trained_steps and self.training_seconds:
                 minutes, seconds = divmod(round(max(self.total_steps - done, 0) / self.steps_per_second), 60)
                 pace = f"{count(self.steps_per_second)} steps/s, {minutes}:{seconds:02} left"
-            phase = "Training" if self._tiles_training else "Compiling"
+            phase = "Training" if self._tiles_training or done >= self.total_steps else "Compiling"
             self._bar.update(self._task, completed=done, description=phase, pace=pace)

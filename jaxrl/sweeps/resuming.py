@@ -1,15 +1,17 @@
 """Joining a request to the sweep that a folder already holds."""
 
 import dataclasses
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxrl.core.errors import InputError
-from jaxrl.results.plan import ENV_PREFIX, Base, Configuration, Plan
-from jaxrl.storage.descriptions import describe, fingerprint
-from jaxrl.sweeps.planning import identify
+from jaxrl.results.plan import ENV_PREFIX, Plan, identify
+from jaxrl.storage.descriptions import describe, portable
 
 
 def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_given: bool) -> Plan:
@@ -30,7 +32,7 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
         require_same("steps", old.steps, new.steps)
         require_same("", old.agent, new.agent)
         require_same(ENV_PREFIX.rstrip("."), old.env, new.env)
-        bases.append(Base(*new))
+        bases.append(new)
     require_same("", stored.options, request.options)
     require_same("strategy", stored.strategy, request.strategy)
     if stored.init_checksum != request.init_checksum:
@@ -39,9 +41,16 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
         if request.code_checksums.get(name, checksum) != checksum:
             raise InputError(f"The code of {name} has changed since the sweep in {folder}; use another folder.")
 
-    asked = {_identity(configuration): number for number, configuration in enumerate(request.configurations)}
-    if lost := next((one for one in stored.configurations if _identity(one) not in asked), None):
-        raise refuse(*_lost_setting(lost, request.configurations))
+    request = dataclasses.replace(request, bases=bases)
+    names = list(dict.fromkeys([*stored.names, *request.names]))
+    asked: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+    for number, identity in enumerate(_identities(request, names)):
+        asked[identity].append(number)
+    kept = []
+    for identity in _identities(stored, names):
+        if not asked.get(identity):
+            raise refuse(*_lost_setting(names, identity, list(asked)))
+        kept.append(asked[identity].pop(0))
     if len(lost_seeds := np.setdiff1d(stored.seed, request.seed)):
         raise refuse("seeds", f"that include {lost_seeds[0]}", "fewer")
     if stored.strategy is not None and len(request.seed) > len(stored.seed):
@@ -49,14 +58,15 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
             f"The runs in {folder} were chosen against each other, so none can be added; use another folder."
         )
 
+    if (before := stored.versions.get("jaxlib")) != (now := request.versions["jaxlib"]):
+        warnings.warn(f"{folder} was begun with jaxlib {before}, and {now} may round differently.", stacklevel=2)
+
     # Stored configurations and runs keep their numbers, and the new ones follow.
-    kept = [asked[_identity(configuration)] for configuration in stored.configurations]
-    order = np.concatenate([kept, np.setdiff1d(np.arange(len(asked)), kept)]).astype(int)
+    order = np.concatenate([kept, np.setdiff1d(np.arange(len(request.configurations)), kept)]).astype(int)
     configuration = np.argsort(order)[request.configuration]
     is_new = ~np.isin((configuration << 32) + request.seed, (stored.configuration << 32) + stored.seed)
     return dataclasses.replace(
         request,
-        bases=bases,
         configurations=[request.configurations[number] for number in order],
         configuration=np.concatenate([stored.configuration, configuration[is_new]]),
         seed=np.concatenate([stored.seed, request.seed[is_new]]),
@@ -65,22 +75,28 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
     )
 
 
-def _identity(configuration: Configuration) -> Any:
-    return configuration.base, frozenset((name, identify(value)) for name, value in configuration.settings.items())
+def _identities(plan: Plan, names: list[str]) -> Iterator[tuple[Any, ...]]:
+    """Something to recognise each configuration by. A setting that it leaves alone counts as that of its base."""
+    columns = []
+    for name in names:
+        values, index = plan.column(name)
+        known = [identify(value, lambda value: portable(describe(value))) for value in values]
+        columns.append([known[position] for position in index.tolist()])
+    return zip(plan.base.tolist(), *columns)
 
 
-def _lost_setting(lost: Configuration, asked: list[Configuration]) -> tuple[str, str, str]:
-    for name in dict.fromkeys([*lost.settings, *asked[0].settings]):
-        values = {fingerprint(one.settings[name]) if name in one.settings else "unset": None for one in asked}
-        old = fingerprint(lost.settings[name]) if name in lost.settings else "unset"
-        if old not in values:
-            return name, _short(old), _short(" or ".join(values))
-    return "the configuration", _short(str(lost.settings)), "a list without it"
+def _lost_setting(names: list[str], lost: tuple[Any, ...], asked: list[tuple[Any, ...]]) -> tuple[str, str, str]:
+    """The setting whose stored value is no longer asked for, with that value and those that are."""
+    for column, name in enumerate(names, start=1):
+        values = dict.fromkeys(identity[column] for identity in asked if identity[0] == lost[0])
+        if lost[column] not in values:
+            return name, _short(str(lost[column])), _short(" or ".join(map(str, values)))
+    return "the configuration", _short(str(dict(zip(names, lost[1:])))), "a list without it"
 
 
 def _difference(name: str, old: Any, new: Any) -> tuple[str, str, str] | None:
     """The innermost named setting in which two descriptions differ, with its two values."""
-    if old == new:
+    if portable(old) == portable(new):
         return None
     if isinstance(old, dict) and isinstance(new, dict) and "fields" in old and "fields" in new:
         if old["class"].split(":")[-1] != new["class"].split(":")[-1]:
@@ -90,7 +106,11 @@ def _difference(name: str, old: Any, new: Any) -> tuple[str, str, str] | None:
             for field, value in old["fields"].items()
         )
         return next(filter(None, inner), None)
-    return name, _short(str(old)), _short(str(new))
+    return name, _short(_shown(old)), _short(_shown(new))
+
+
+def _shown(description: Any) -> str:
+    return str(description.get("class", description) if isinstance(description, dict) else description)
 
 
 def _short(text: str) -> str:

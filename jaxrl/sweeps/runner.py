@@ -1,16 +1,18 @@
 """Keeping every lane busy with tiles, and recording what comes back."""
 
 import contextlib
+import itertools
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
 
-from jaxrl.engine.hosts import Hosts
+from jaxrl.core.compiling import peak_bytes
+from jaxrl.engine.hosts import Meetings
 from jaxrl.engine.placement import Machine
 from jaxrl.engine.programs import Programs
 from jaxrl.engine.tiles import Chunk, Snapshot, Tile, Trainer, padded
@@ -24,6 +26,7 @@ from jaxrl.sweeps.progress import Progress
 
 MAX_UNSAVED_BYTES = 64 * 2**20
 TILES_AHEAD = 4  # for each lane, so that the next shape compiles while the last one still trains
+TICK_SECONDS = 0.2
 
 
 class Stopped(Exception):
@@ -41,6 +44,7 @@ class Runner:
         checkpoints: Checkpoints,
         machine: Machine,
         progress: Progress,
+        meetings: Meetings,
         *,
         learned: Any,
         save_seconds: float,
@@ -49,10 +53,10 @@ class Runner:
     ) -> None:
         self.plan, self.cohorts, self.ledger, self.checkpoints = plan, cohorts, ledger, checkpoints
         self.machine, self.progress, self.callback, self.save_seconds = machine, progress, callback, save_seconds
-        self.hosts = Hosts.current()
+        self.meetings, self.hosts = meetings, meetings.hosts
         self.lanes = machine.lanes_for(max(cohort.width * cohort.workload.peak_bytes for cohort in cohorts))
         self._events: queue.SimpleQueue[Chunk | Future[Any]] = queue.SimpleQueue()
-        self._saved_at = time.monotonic()
+        self._saved_at, self._turns = time.monotonic(), itertools.cycle(self.lanes)
         self._from = np.zeros(len(plan.seed), np.int64)  # the iteration up to which a run's steps are counted
         timed = None if ledger.folder is None else save_seconds
         self.trainer = Trainer(
@@ -69,31 +73,32 @@ class Runner:
         def tiles() -> Iterator[Tile]:
             position = 0
             for cohort in self.cohorts:
-                members = cohort.runs[until[cohort.runs] > 0]
-                width = min(cohort.width, max(len(members), 1)) if len(members) < len(cohort.runs) else cohort.width
-                mine = []
-                for first in range(0, len(members), width):
-                    runs = members[first : first + width]
-                    is_mine = is_pending[runs] & self.hosts.owns(position := position + 1)
+                members, mine = cohort.runs[until[cohort.runs] > 0], []
+                for first in range(0, len(members), cohort.width):
+                    runs = members[first : first + cohort.width]
+                    is_mine = is_pending[runs] & self.hosts.owns(position)
+                    position += 1
                     self.count_steps(runs[~is_mine], until[runs[0]], trained=False)
-                    mine += [runs[is_mine]] if is_mine.any() else []
-                yield from self.tiles(cohort, mine, width, int(until[members[0]])) if mine else ()
+                    mine += self.checkpoints.by_progress(runs[is_mine], until[runs[0]]) if is_mine.any() else []
+                yield from self.tiles(cohort, mine, int(until[members[0]])) if mine else ()
 
         self.train(tiles(), lambda _, outcome, __: self.ledger.add(outcome))
         self.meet()
         return self.ledger.at(until)
 
-    def tiles(self, cohort: Cohort, groups: list[np.ndarray], width: int, until: int) -> Iterator[Tile]:
-        """A tile for each group of runs. The first sets their programs compiling."""
-        options, programs = self.plan.options, {}
+    def tiles(self, cohort: Cohort, groups: list[np.ndarray], until: int) -> Iterator[Tile]:
+        """A tile for each group of runs. The first sets their programs compiling, on no more lanes than they need."""
+        options = self.plan.options
         points = cohort.evaluation_points(options.evaluations)
         for runs in groups:
-            inputs = cohort.inputs(runs[padded(len(runs), width)])
-            for lane in dict.fromkeys(self.lanes[: len(groups)]).keys() - programs.keys():
-                programs[lane] = Programs.build(
-                    lane, inputs, self.trainer.learned, options.log_points, options.eval_episodes
-                )
-            yield Tile(runs, inputs, programs, cohort.pace, cohort.edges, points, until)
+            inputs = cohort.inputs(runs[padded(len(runs), cohort.width)])
+            # Lanes are handed out in turn, so that many shapes of few runs each still fill every device.
+            while len(cohort.programs) < min(len(groups), len(set(self.lanes))):
+                if (lane := next(self._turns)) not in cohort.programs:
+                    cohort.programs[lane] = Programs.build(
+                        lane, inputs, self.trainer.learned, options.log_points, options.eval_episodes
+                    )
+            yield Tile(runs, inputs, cohort.programs, cohort.pace, cohort.edges, points, until)
 
     def train(self, tiles: Iterable[Tile], take: Callable[[Tile, Outcome, Snapshot | None], None]) -> None:
         """Train the tiles, and hand what each comes to to `take`, in this thread."""
@@ -104,7 +109,8 @@ class Runner:
                 lane = changed.wait_for(lambda: next((lane for lane in free if lane in tile.programs), None))
                 free.remove(lane)
             try:
-                return None if stop.is_set() else (tile, *self._train(tile, lane))
+                trained = self._train(tile, lane)
+                return trained and (tile, *trained)
             finally:
                 with changed:
                     free.append(lane)
@@ -116,15 +122,16 @@ class Runner:
             nonlocal in_flight
             while in_flight > at_most:
                 with contextlib.suppress(queue.Empty):
-                    event = self._events.get(timeout=1)
+                    event = self._events.get(timeout=TICK_SECONDS)
                     if isinstance(event, Chunk):
                         self._call_back(event)
                     else:
                         in_flight -= 1
                         if done := event.result():
                             take(*done)
-                if self.is_save_due or self.ledger.unsaved_bytes > MAX_UNSAVED_BYTES:
-                    self.flush()
+                self.progress.refresh()
+                self.meetings.check_peers()
+                self.flush_if_due()
 
         with ThreadPoolExecutor(len(self.lanes), "jaxrl-lane") as pool:
             try:
@@ -142,24 +149,30 @@ class Runner:
                     with contextlib.suppress(Exception):
                         wait_until(0)
                 raise
-        if stop.is_set():
+        self.check_stop()
+
+    def check_stop(self) -> None:
+        if self.trainer.stop.is_set():
             raise Stopped
 
-    def _train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None]:
-        programs = tile.programs[lane]
-        programs.start.result()
-        if memory := programs.advance.result().memory_analysis():
-            size = memory.argument_size_in_bytes + memory.temp_size_in_bytes
-            self.machine.require_room(size, "One run" if len(tile.inputs.seed) == 1 else "A tile of this tile_width")
+    def _train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None] | None:
+        programs, stop = tile.programs[lane], self.trainer.stop
+        while not programs.is_ready and not stop.is_set():
+            wait([programs.start, programs.advance], TICK_SECONDS)
+        if stop.is_set():
+            return None
+        what = "One run" if len(tile.inputs.seed) == 1 else "A tile of this tile_width"
+        self.machine.require_room(peak_bytes(programs.advance.result()), what)
         self.progress.update(tiles=1)
         try:
             return self.trainer.train(tile, lane)
         finally:
             self.progress.update(tiles=-1)
 
-    @property
-    def is_save_due(self) -> bool:
-        return self.ledger.folder is not None and time.monotonic() - self._saved_at >= self.save_seconds
+    def flush_if_due(self) -> None:
+        is_time = self.ledger.folder is not None and time.monotonic() - self._saved_at >= self.save_seconds
+        if is_time or self.ledger.unsaved_bytes > MAX_UNSAVED_BYTES:
+            self.flush()
 
     def flush(self) -> None:
         """Save the outcomes that have come in, and let go of the checkpoints and policies that they outdate."""
@@ -173,18 +186,14 @@ class Runner:
 
     def drop_states(self) -> None:
         """Keep the policies of the leading configurations, and of those that may yet lead."""
-        is_kept = np.ones(len(self.plan.seed), bool)
-        if (keep := self.plan.options.keep) is not None:
-            ranked = ranking.rank(self.plan, self.ledger)
-            is_open = (ranked.completion < 1)[self.plan.configuration] & ~self.ledger.stopped
-            is_kept = (ranked.rank <= keep)[self.plan.configuration] | (is_open & (keep > 0))
-        self.ledger.keep_states(is_kept)
+        keep, everything = self.plan.options.keep, np.ones(len(self.plan.seed), bool)
+        self.ledger.keep_states(everything if keep is None else ranking.may_lead(self.plan, self.ledger, keep))
 
     def meet(self) -> None:
         """Save, wait for the other hosts, and take in what they saved."""
         self.flush()
         if self.hosts.total > 1:
-            self.hosts.meet()
+            self.meetings.meet(self.check_stop)
             self.ledger.read()
             self.checkpoints.scan()
 

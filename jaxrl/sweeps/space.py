@@ -66,6 +66,7 @@ def _interval(low: float, high: float, is_log: bool, is_whole: bool) -> Interval
     are_numbers = all(isinstance(end, int | float | np.number) and FINITE.holds(end) for end in (low, high))
     require(are_numbers and low < high, f"A range needs two finite numbers, the lower first, not {low!r} and {high!r}.")
     require(not is_log or low > 0, f"log_uniform needs a low above 0, not {low}.")
+    require(not is_whole or low % 1 == high % 1 == 0, f"An integer range needs whole ends, not {low} and {high}.")
     return Interval(Span(float(low), float(high), is_log), is_whole)
 
 
@@ -105,12 +106,14 @@ def spans(space: SearchSpace, configurations: Iterable[Mapping[str, Any]]) -> di
             if type(value) in (int, float):
                 numbers.setdefault(name, set()).add(value)
     seen = {name: (min(values), max(values)) for name, values in numbers.items() if len(values) > 1}
-    stated = (
-        {name: one.span for name, one in space.items() if isinstance(one, Interval)}
-        if isinstance(space, Mapping)
-        else {}
-    )
-    return {name: Span(low, high, 0 < 10 * low <= high) for name, (low, high) in seen.items()} | stated
+    listed = {name: Span(low, high, 0 < 10 * low <= high) for name, (low, high) in seen.items()}
+    return listed | stated_spans(space)
+
+
+def stated_spans(space: SearchSpace) -> dict[str, Span]:
+    """The range of each setting that is drawn from one."""
+    named = space if isinstance(space, Mapping) else {}
+    return {name: one.span for name, one in named.items() if isinstance(one, Interval)}
 
 
 def _listed(name: str, values: Any) -> Sequence[Any]:
