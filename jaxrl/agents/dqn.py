@@ -1,172 +1,141 @@
-"""Deep Q-learning (Mnih et al., 2015), double (van Hasselt et al., 2016) and dueling (Wang et al., 2016)."""
+"""Deep Q-learning (Mnih et al., 2015), with its successors as settings that combine.
 
-from typing import Any, NamedTuple
+Double: van Hasselt et al., 2016. Dueling: Wang et al., 2016. The other four are credited in their blocks.
+"""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.agents.base import require_space
-from jaxrl.agents.deep import DeepAgent
+from jaxrl.agents.off_policy import Fit, OffPolicyAgent, OffPolicyState, Turn
 from jaxrl.agents.policies import NetworkPolicy, ValuePolicy
-from jaxrl.blocks import losses, returns
-from jaxrl.blocks.clock import Clock
+from jaxrl.blocks import losses, noisy, returns
+from jaxrl.blocks.atoms import Atoms, kl_divergence
 from jaxrl.blocks.exploration import epsilon_greedy
-from jaxrl.blocks.metrics import Metrics, episode_metrics, only_if
-from jaxrl.blocks.networks import ACTIVATIONS, Network
-from jaxrl.blocks.normalizing import Observer, RewardScaler
-from jaxrl.blocks.parameters import OptimizerState, Parameters
-from jaxrl.blocks.replay import Cursor, Experience, Replay
+from jaxrl.blocks.networks import Network
+from jaxrl.blocks.replay import Batch
 from jaxrl.core import keys, short_axis
-from jaxrl.core.settings import COUNT, COUNT_OR_ZERO, FRACTION, INT32_MAX, POSITIVE_FRACTION, require, setting, static
+from jaxrl.core.settings import FRACTION, POSITIVE, Range, require, setting, static
 from jaxrl.envs.base import Env
-from jaxrl.envs.batch import EnvBatch
-from jaxrl.envs.spaces import Discrete
-
-FIGURES = ("q_loss", "mean_q")
+from jaxrl.envs.batch import Transition
+from jaxrl.envs.spaces import Discrete, Space
 
 
 class QNetworkPolicy(NetworkPolicy, ValuePolicy):
-    """A network that gives each action's value, or with `dueling` its advantage and then the state's value."""
+    """A network that gives each action's value, or with `dueling` its advantage and then the state's value.
+
+    With `atoms`, each of those outputs is a row of logits, and an action's value is the mean of its distribution.
+    """
 
     dueling: bool = False
+    atoms: Atoms | None = None
 
-    def values(self, obs: Any) -> Array:
+    def estimates(self, obs: Any) -> Array:
+        """Values as [batch, action], or with `atoms` logits as [batch, atom, action]."""
         outputs = self.outputs(obs)
+        if self.atoms is not None:
+            outputs = outputs.reshape(len(outputs), -1, len(self.atoms.values)).mT
         if not self.dueling:
             return outputs
-        advantage, value = outputs[:, :-1], outputs[:, -1]
-        return advantage + (value - short_axis.total(advantage) / advantage.shape[1])[:, None]
+        advantage, value = outputs[..., :-1], outputs[..., -1]
+        return advantage + (value - short_axis.total(advantage) / advantage.shape[-1])[..., None]
+
+    def values(self, obs: Any) -> Array:
+        return self.estimates(obs) if self.atoms is None else self.atoms.mean(self.estimates(obs).mT)
+
+    def estimate(self, obs: Any, action: Array) -> Array:
+        """The value, or the logits, of one action for each observation."""
+        return short_axis.pick(self.estimates(obs), action if self.atoms is None else action[:, None])
 
 
-class DQNState(NamedTuple):
-    params: Parameters
-    target: Parameters
-    optimizer: OptimizerState
-    observer: Observer
-    rewards: RewardScaler
-    action_space: Discrete
-    envs: EnvBatch
-    replay: Replay
-
-
-class DQN(DeepAgent):
+class DQN(OffPolicyAgent):
     """Fits action values to replayed transitions, against a slowly following copy of its own network."""
 
-    num_envs: int = static(10, "Copies of the environment that one run steps together.", COUNT)
-    activation: str = static("relu", "Nonlinearity after each hidden layer.", tuple(ACTIVATIONS))
+    num_envs: int = 10
     epsilon: float = setting(0.05, "Final probability of a random action.", FRACTION)
     epsilon_start: float = setting(1.0, "First probability of a random action.", FRACTION)
     exploration_fraction: float = setting(0.1, "Share of the run over which ε falls; 0 keeps it at epsilon.", FRACTION)
-    buffer_size: int = static(10_000, "Transitions kept for replay, rounded up to a multiple of num_envs.", COUNT)
-    batch_size: int = static(128, "Transitions in each update.", COUNT)
-    learning_starts: int = setting(1_000, "Transitions to collect before the first update.", COUNT_OR_ZERO)
-    rollout_steps: int = static(1, "Steps of each copy in one iteration.", COUNT)
-    updates: int = static(1, "Gradient steps in one iteration.", COUNT)
-    target_period: int = setting(50, "Updates between moves of the target network.", COUNT)
-    tau: float = setting(1.0, "Share of the way that the target network moves; 1 copies.", POSITIVE_FRACTION)
     double: bool = static(True, "Choose the next action with the online network, and value it with the target.")
     dueling: bool = static(False, "Learn a state's value and each action's advantage apart.")
+    distributional: bool = static(False, "Learn the distribution of returns (C51), not only their mean.")
+    atoms: int = static(51, "With distributional: the returns that a distribution spreads over.", Range(2, 1_000))
+    value_min: float | None = setting(None, "Lowest target; none for no limit, or with distributional -1/(1 - gamma).")
+    value_max: float | None = setting(None, "Highest target; none for no limit, or with distributional 1/(1 - gamma).")
+    noisy: bool = static(False, "Explore by learned noise in the weights, as well as by ε.")
+    noise_scale: float = setting(0.5, "With noisy: first deviation of a weight, times √inputs.", POSITIVE)
 
     def validate(self) -> None:
         super().validate()
-        require(
-            self.buffer_size >= self.steps_per_iteration,
-            f"buffer_size must hold one iteration, which has {self.steps_per_iteration:,} transitions.",
-        )
-        require(
-            self._rows * self.rollout_steps <= INT32_MAX,
-            "buffer_size / num_envs x rollout_steps must stay below 2**31.",
-        )
+        self.require_switch("distributional", "atoms")
+        self.require_switch("noisy", "noise_scale")
+        if self.distributional and (self.value_min is None or self.value_max is None):
+            require(self.gamma < 1, "With a gamma of 1, distributional needs value_min and value_max.")
+        low, high = self._value_range
+        require(low is None or high is None or low < high, "value_min must be below value_max.")
 
     @property
-    def steps_per_iteration(self) -> int:
-        return self.num_envs * self.rollout_steps
+    def _value_range(self) -> tuple[Any, Any]:
+        def bound(given: float | None, sign: int) -> Any:
+            # No return is larger while rewards stay between -1 and 1.
+            return sign / (1 - self.gamma) if given is None and self.distributional else given
 
-    @property
-    def _rows(self) -> int:
-        return -(-self.buffer_size // self.num_envs)
+        return bound(self.value_min, -1), bound(self.value_max, 1)
 
     def check(self, env: Env) -> None:
         super().check(env)
-        require_space(self, env, "action", Discrete, "PPO takes continuous ones")
+        require_space(self, env, "action", Discrete, "SAC, TD3 and PPO take continuous ones")
 
-    def init(self, env: Env, key: Array) -> DQNState:
-        network_key, env_key = keys.split(key)
-        assert isinstance(actions := env.action_space, Discrete)
-        observer = Observer.create(env.observation_space, self.normalize_obs)
-        params = Parameters.pack(self._network(actions).init(network_key, observer.example()))
-        return DQNState(
-            params=params,
-            target=params,
-            optimizer=self.make_optimizer().init(params),
-            observer=observer,
-            rewards=RewardScaler.create(self.num_envs, self.normalize_rewards),
-            action_space=actions,
-            envs=EnvBatch.start(env, env_key, self.num_envs),
-            replay=Replay.empty(Experience.example(env), self._rows, self.num_envs),
-        )
+    def first_params(self, env: Env, key: Array, inputs: Any) -> Any:
+        params = self._network(env.action_space).init(key, inputs)
+        return noisy.with_deviations(params, self.noise_scale) if self.noisy else params
 
-    def iterate(self, env: Env, state: DQNState, key: Array, clock: Clock) -> tuple[DQNState, Metrics]:
-        rollout_key, replay_key = keys.split(key)
-        behaviour = self.policy(state)
-        epsilon = clock.decay(self.epsilon_start, self.epsilon, self.exploration_fraction)
+    def collect(self, env: Env, state: OffPolicyState, key: Array, turn: Turn) -> tuple[OffPolicyState, Transition]:
+        noise_key, steps_key = keys.split(key)
+        behaviour = self._policy(state, state.params.tree, noise_key)
+        epsilon = turn.clock.decay(self.epsilon_start, self.epsilon, self.exploration_fraction)
 
         def act(obs: Any, key: Array) -> tuple[Array, None]:
             return epsilon_greedy(key, behaviour.values(obs), epsilon), None
 
-        envs, steps, _ = state.envs.collect(env, rollout_key, self.rollout_steps, act)
-        cursor = Cursor.at(clock.iteration, self.rollout_steps, self._rows)
-        state = state._replace(
-            envs=envs,
-            replay=state.replay.write(cursor, Experience.of(steps)),
-            observer=state.observer.update(steps.obs),
-            rewards=state.rewards.update(steps.reward, steps.done, self.gamma),
-        )
+        envs, steps, _ = state.envs.collect(env, steps_key, self.rollout_steps, act)
+        return state._replace(envs=envs), steps
 
-        # Early updates are computed and dropped: a branch would copy the buffer, and stall an accelerator.
-        is_learning = clock.has_collected(self.learning_starts, self.steps_per_iteration)
-        optimizer = self.make_optimizer(clock)
+    def fit(self, tree: Any, state: OffPolicyState, batch: Batch, key: Array) -> Fit:
+        online_key, target_key = keys.split(key)
+        online, target = self._policy(state, tree, online_key), self._policy(state, state.target.tree, target_key)
+        judge = jax.lax.stop_gradient(online) if self.double else target
+        following = target.estimate(batch.next_obs, short_axis.argmax(judge.values(batch.next_obs)))
+        predicted = online.estimate(batch.obs, batch.action)
 
-        def update(carry: Any, key: Array) -> tuple[Any, Array]:
-            params, target, optimizer_state = carry
-            batch = state.replay.sample(key, cursor, self.batch_size)
-            gradient, figures = jax.grad(self.loss, has_aux=True)(params.tree, target.tree, state, batch)
-            params, optimizer_state = optimizer.step(params, optimizer_state, gradient, enabled=is_learning)
-            is_due = is_learning & (optimizer_state.updates % self.target_period == 0)
-            return (params, target.toward(params, jnp.where(is_due, self.tau, 0)), optimizer_state), figures
+        def target_for(next_value: Array) -> Array:
+            return returns.td_target(batch.reward, next_value, batch.terminated, batch.discount)
 
-        start = state.params, state.target, state.optimizer
-        (params, target, optimizer_state), figures = jax.lax.scan(
-            update, start, jax.random.split(replay_key, self.updates)
-        )
-        state = state._replace(params=params, target=target, optimizer=optimizer_state)
-        return state, episode_metrics(steps) | only_if(is_learning, dict(zip(FIGURES, figures.mean(axis=0))))
+        if online.atoms is None:
+            wanted = jnp.clip(target_for(following), *self._value_range)
+            return Fit(losses.half_squared_error(predicted, wanted), predicted - wanted, predicted)
+        moved_atoms = target_for(online.atoms.values[:, None]).T
+        loss = kl_divergence(online.atoms.project(moved_atoms, jax.nn.softmax(following)), predicted)
+        return Fit(loss, loss, online.atoms.mean(predicted))
 
-    def loss(self, tree: Any, target_tree: Any, state: DQNState, batch: Experience) -> tuple[Array, Array]:
-        """The loss of a batch under the parameters in `tree`, and the mean of each of `FIGURES`."""
-        next_values = self._policy(state, target_tree).values(batch.next_obs)
-        judge = self._policy(state, jax.lax.stop_gradient(tree)).values(batch.next_obs) if self.double else next_values
-        next_value = short_axis.pick(next_values, short_axis.argmax(judge))
-        target = returns.td_target(state.rewards.scale(batch.reward), next_value, batch.terminated, self.gamma)
-
-        value = short_axis.pick(self._policy(state, tree).values(batch.obs), batch.action)
-        loss = losses.half_squared_error(value, target)
-        return loss.mean(), jnp.stack([loss, value], dtype=jnp.float32).mean(axis=1)
-
-    def policy(self, state: DQNState) -> QNetworkPolicy:
+    def policy(self, state: OffPolicyState) -> QNetworkPolicy:
         return self._policy(state, state.params.tree)
 
-    def _policy(self, state: DQNState, tree: Any) -> QNetworkPolicy:
+    def _policy(self, state: OffPolicyState, tree: Any, key: Array | None = None) -> QNetworkPolicy:
+        params = noisy.draw_network(tree, key) if self.noisy and key is not None else noisy.mean_network(tree)
         return QNetworkPolicy(
             observation_space=state.observer.space,
             action_space=state.action_space,
             network=self._network(state.action_space),
-            params=tree,
+            params=params,
             moments=state.observer.moments,
             epsilon=self.epsilon,
             dueling=self.dueling,
+            atoms=Atoms.between(*self._value_range, self.atoms) if self.distributional else None,
         )
 
-    def _network(self, actions: Discrete) -> Network:
-        return self.make_network(actions.n + self.dueling)
+    def _network(self, actions: Space) -> Network:
+        assert isinstance(actions, Discrete)
+        return self.make_network((actions.n + self.dueling) * (self.atoms if self.distributional else 1))
