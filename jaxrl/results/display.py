@@ -41,7 +41,7 @@ def ranking_html(result: "Result", by: str, max_rows: int) -> str:
     summary = result.summary(by)
     # Ranks are cut before tasks are, so that one task cannot fill the table.
     rows = summary.loc[summary["rank"].nsmallest(max_rows).index.sort_values()]
-    columns = {"rank": rows["rank"].astype(str) + np.where(rows.tied, "=", "")}
+    columns = {"rank": rows["rank"]}
     if result.lineage.empty:
         columns |= {name: rows[name].astype(object) for name in result.configurations}
     else:  # the settings that a member began with say little about it
@@ -52,6 +52,8 @@ def ranking_html(result: "Result", by: str, max_rows: int) -> str:
         **{HEADINGS[name]: rows[name].map(_figure) for name in HEADINGS if name != by},
         **{name: rows[name].map("{:,}".format) for name in ("seeds", "steps")},
     }
+    if rows.tied.any():
+        figures["tied"] = np.where(rows.tied, "yes", "")
     if rows.diverged.any():
         figures["diverged"] = rows.diverged
     named = [*columns.items(), *figures.items()]

@@ -23,11 +23,11 @@ from jaxrl.storage.files import replacing
 if TYPE_CHECKING:
     from jaxrl.results.result import Result
 
-ROWS = 20
+ROWS = 15
 MAX_ENVS = 6
 MAX_ANIMATIONS = 3
 MAX_FACETS = 6
-DPI, SCREEN_DPI = 150, 100
+DPI, SCREEN_DPI = 160, 105
 
 Section = tuple[str, Callable[[], str]]
 
@@ -78,7 +78,7 @@ def _sections(result: "Result", by: str) -> Iterator[Section]:
     leaders = table[table["rank"] == 1]
     for configuration in selection.spread(leaders, MAX_ANIMATIONS).index:
         task = {name: table[name].astype(object)[configuration] for name in style.varying(table, result.task_columns)}
-        heading = f"The best policy at {style.named(task, list(task))}" if task else "The best policy"
+        heading = f"The best policy: {style.named(task, list(task))}" if task else "The best policy"
         yield heading, functools.partial(_playing, result, task, by)
 
     folder = None if result.folder is None else str(result.folder)

@@ -57,12 +57,12 @@ def plot_curves(
     if not result.lineage.empty:  # its members leave their first settings behind
         table, names = table.assign(member=table.index), ["member"]
     parts = style.split(table, facets)
-    if color is None and top is None and max(map(len, parts)) > len(style.COLOURS):
+    if color is None and top is None and names and len(table[names].drop_duplicates()) > len(style.COLOURS):
         is_one_number = len(names) == 1 and style.is_number(table[names[0]]) and result.lineage.empty
         color, top = (names[0], None) if is_one_number else (None, TOP)
 
     # With a choice of the best in each panel, each needs its own key.
-    size = (6.6, 3.6) if len(parts) == 1 else (6.6, 2.9) if top else (3.9, 3.0)
+    size = style.SINGLE if len(parts) == 1 else (5.0, 2.7) if top else style.ONE_OF_SEVERAL
     axes = style.panels(len(parts), ax, size, columns=(1 if len(parts) < 4 else 2) if top else 3)
     if top is not None:
         for one, part in zip(axes, parts):
@@ -142,7 +142,7 @@ def _draw_leaders(ax: "Axes", curves: _Curves, ranked: pd.DataFrame, names: list
         )
         share = f"{len(sample):,} of " if len(sample) < others else ""
         entries.append((lines, f"{share}{others:,} other{'s' * (others > 1)}"))
-    style.legend(ax, entries if names else [], ", ".join(names))
+    style.legend(ax, entries if names else [], ", ".join(names), in_every_row=True)
 
 
 def _draw_spectrum(axes: list["Axes"], curves: _Curves, parts: list[pd.DataFrame], column: pd.Series) -> None:
@@ -162,7 +162,8 @@ def _draw_groups(
     """A colour for each value of `names`, the same in every panel."""
     groups = style.split(table, names)
     require(
-        len(groups) <= MAX_LINES, f"{', '.join(names)} has {len(groups):,} values, which colours cannot tell apart."
+        len(groups) <= style.MAX_COLOURS,
+        f"{', '.join(names)} has {len(groups):,} values, too many to give each a colour.",
     )
     is_ordered = len(names) == 1 and len(groups) > 3 and style.is_number(table[names[0]]) and names != ["member"]
     colours = style.ramp(len(groups)) if is_ordered or len(groups) > len(style.COLOURS) else style.COLOURS

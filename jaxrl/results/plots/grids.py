@@ -78,7 +78,7 @@ def plot_values(
     return style.returned(axes)
 
 
-def animate_values(env: EnvLike, gamma: float = GAMMA, *, sweeps: int | None = None, fps: float = 4) -> Animation:
+def animate_values(env: EnvLike, gamma: float = GAMMA, *, sweeps: int | None = None, fps: float = 3) -> Animation:
     """Value iteration from zero, in which value spreads back from the goal by one cell in each sweep.
 
     It runs for `sweeps`, or by default until the colours stop changing. Of more than 60 sweeps, some are skipped.

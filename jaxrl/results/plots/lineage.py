@@ -47,7 +47,7 @@ def plot_lineage(result: "Result", name: str | None = None, *, seed: int | None 
         ancestors.append(earlier)
 
     names = names if name is None else [name]
-    axes = style.panels(len(names), ax, (6.6, 3.6) if len(names) == 1 else (3.9, 3.0))
+    axes = style.panels(len(names), ax, style.SINGLE if len(names) == 1 else (3.2, 2.9))
     for one, column in zip(axes, names):
         entries = _draw(one, table, column, ancestors)
         style.dress(one, "Steps", "Score" if column == "score" else column)

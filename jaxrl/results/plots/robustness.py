@@ -10,7 +10,6 @@ from jaxrl.core.settings import require
 from jaxrl.results.plots import style
 
 FIGURES = ["score", "ci_low", "ci_high"]
-MAX_LINES = 24
 
 
 def plot_robustness(
@@ -44,9 +43,11 @@ def plot_robustness(
     names = style.varying(table, ["policy", *(name for name in physics if name != x)])
     codes, labels = style.levels(table[x])
     lines = style.split(table.assign(x=table[x] if is_number else codes), names)
-    require(len(lines) <= MAX_LINES, f"This needs {len(lines):,} lines, and the limit is {MAX_LINES}; pass fewer rows.")
+    require(
+        len(lines) <= style.MAX_COLOURS, f"This needs {len(lines):,} lines, too many to tell apart; pass fewer rows."
+    )
 
-    (axes,) = style.panels(1, ax, (6.6, 3.6) if names or trained_at is not None else (5.4, 3.6))
+    (axes,) = style.panels(1, ax, style.SINGLE)
     entries = []
     for line, colour in zip(lines, style.COLOURS if len(lines) <= len(style.COLOURS) else style.ramp(len(lines))):
         line = line.sort_values("x")

@@ -44,7 +44,7 @@ def plot_settings(
     names = selection.swept(result, names) or style.varying(table, list(result.configurations))
     require(len(names) > 0, "No setting varies here, so there is nothing to plot the score against.")
 
-    axes = style.panels(len(names), ax, (5.0, 3.2) if len(names) == 1 else (3.3, 2.8), sharey=True)
+    axes = style.panels(len(names), ax, style.SINGLE if len(names) == 1 else (3.0, 2.8), sharey=True)
     entries: dict[str, Any] = {}
     for one, name in zip(axes, names):
         entries |= _draw(one, table, name, is_one_task=not tasks)

@@ -1,5 +1,6 @@
 """What all plots share: panels, colours, scales and wording."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -23,12 +24,16 @@ INK, FAINT = "#222222", "#b8bcc2"
 COLOUR_MAP = "viridis"
 SMALL = 8.5  # points
 BAND_OPACITY = 0.18
-MAX_PANELS = 24
+MAX_PANELS = MAX_COLOURS = 24
 MAX_LABEL = 48
+KEY_ROWS = 12
+OWN_FIGURE = "jaxrl"
+SINGLE, ONE_OF_SEVERAL = (5.4, 3.4), (3.7, 2.9)  # inches for a panel, without its key
 
 
 def panels(count: int, target: Target, size: tuple[float, float], columns: int = 3, **sharing: Any) -> list["Axes"]:
     """An axes for each of `count` panels. In a new figure, each takes `size` inches."""
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     require(count <= MAX_PANELS, f"This needs {count:,} panels, and the limit is {MAX_PANELS}; choose with where=.")
@@ -38,6 +43,7 @@ def panels(count: int, target: Target, size: tuple[float, float], columns: int =
         target = plt.figure()
     if not isinstance(target, Figure):
         given = list(np.ravel(np.array(target, object)))
+        require(all(isinstance(one, Axes) for one in given), "ax= takes matplotlib axes, or an empty figure.")
         require(len(given) == count, f"This plot has {count} panels, but ax= holds {len(given)}.")
         return given
     require(not target.axes, "A figure given as ax= must be empty; pass its axes instead.")
@@ -45,6 +51,7 @@ def panels(count: int, target: Target, size: tuple[float, float], columns: int =
     columns = -(-count // rows)
     target.set_size_inches(size[0] * columns, size[1] * rows)
     target.set_layout_engine("constrained")
+    target.set_gid(OWN_FIGURE)
     grid = list(target.subplots(rows, columns, squeeze=False, **sharing).ravel())
     for spare in grid[count:]:
         spare.remove()
@@ -71,22 +78,28 @@ def set_title(ax: "Axes", title: str) -> None:
         ax.set_title(_plain_lines(title), fontsize=10)
 
 
-def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], title: str = "") -> None:
-    """A key beside the axes, where it can never hide the data."""
-    if entries:
-        handles, labels = zip(*entries)
-        ax.legend(
-            handles,
-            [plain(label, 2 * MAX_LABEL) for label in labels],
-            title=plain(title, 2 * MAX_LABEL) or None,
-            fontsize=SMALL,
-            title_fontsize=SMALL,
-            frameon=False,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            alignment="left",
-            handlelength=1.4,
-        )
+def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], title: str = "", in_every_row: bool = False) -> None:
+    """A key beside the axes, where it can never hide the data. A figure from `panels` grows to make room."""
+    if not entries:
+        return
+    handles, labels = zip(*entries)
+    key = ax.legend(
+        handles,
+        [plain(label, 2 * MAX_LABEL) for label in labels],
+        title=_plain_lines(textwrap.fill(title, MAX_LABEL - 8)) or None,
+        fontsize=SMALL,
+        title_fontsize=SMALL,
+        frameon=False,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        alignment="left",
+        handlelength=1.4,
+        ncols=-(-len(entries) // KEY_ROWS),
+    )
+    figure: Any = ax.figure
+    if figure.get_gid() == OWN_FIGURE:
+        rows = figure.axes[0].get_gridspec().nrows if in_every_row else 1
+        figure.set_figwidth(figure.get_figwidth() + key.get_window_extent().width / figure.dpi / rows)
 
 
 def colour_bar(axes: Sequence["Axes"], norm: "Normalize", label: str, colour_map: Any = COLOUR_MAP) -> None:
