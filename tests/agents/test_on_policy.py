@@ -1,0 +1,211 @@
+"""PPO, A2C, REINFORCE, PQN and recurrent PPO: their losses, the probes, a grid and a real task."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxrl
+from jaxrl.agents import pqn
+from jaxrl.agents.actor_critic import Prediction, Sample
+from jaxrl.blocks.distributions import Categorical
+from jaxrl.core import keys
+from tests import probes
+
+KEY = jax.random.key(0)
+PROBES = (probes.OneReward, probes.Endless, probes.Delayed, probes.Matching)
+SMALL = {"hidden": 16, "num_envs": 8, "rollout_steps": 8, "gamma": 0.9, "learning_rate": 0.02, "learning_rate_decay": 1}
+AGENTS = {
+    "ppo": jaxrl.PPO(**SMALL, epochs=2, minibatches=2),
+    "a2c": jaxrl.A2C(**SMALL),
+    "reinforce": jaxrl.Reinforce(**SMALL),
+    "no-baseline": jaxrl.Reinforce(**SMALL, baseline=False),
+    "recurrent-ppo": jaxrl.RecurrentPPO(**SMALL, epochs=2, minibatches=1, memory_size=4),
+    "pqn": jaxrl.PQN(**SMALL, epochs=2, minibatches=2, epsilon=0.3),
+}
+CASES = [(name, False) for name in AGENTS] + [(name, True) for name in ("ppo", "a2c", "reinforce", "recurrent-ppo")]
+WITH_VALUES = [case for case in CASES if case[0] != "no-baseline"]
+
+
+class AnyProbe(probes.Probe):
+    """The probe at a traced position in PROBES, so that an agent compiles once for all of them."""
+
+    max_steps: int | None = jaxrl.setting(5)
+    position: int = 0
+
+    def reset(self, key):
+        return jax.lax.switch(self.position, [probe(max_steps=None).reset for probe in PROBES], key)
+
+    def step(self, key, state, action):
+        branches = [probe(max_steps=None, continuous=self.continuous).step for probe in PROBES]
+        return jax.lax.switch(self.position, branches, key, state, action)
+
+
+@functools.cache
+def trained(name, continuous, probe):
+    env = AnyProbe(continuous=continuous, position=PROBES.index(probe))
+    return jaxrl.fit(AGENTS[name], env, KEY, steps=64_000)
+
+
+@jax.jit
+def values_along(agent, state, observations):
+    """The agent's value of each observation of one episode."""
+    if isinstance(agent, jaxrl.PQN):
+        return agent.policy(state).values(observations).max(axis=1)
+    memory, values = jax.tree.map(lambda leaf: leaf[None], agent.first_memory(state.action_space, KEY)), []
+    for obs in observations[:, None]:
+        values.append(agent.value(state.params.tree, state, obs, memory)[0])
+        memory, _ = agent.perceive(state.params.tree, state, obs, memory)
+    return jnp.stack(values)
+
+
+def values(name, continuous, probe, observations=(0, 0)):
+    return values_along(AGENTS[name], trained(name, continuous, probe)[0], np.array(observations))
+
+
+@pytest.mark.parametrize(("name", "continuous"), WITH_VALUES)
+def test_a_last_reward_is_not_bootstrapped(name, continuous):
+    assert values(name, continuous, probes.OneReward)[0] == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(("name", "continuous"), WITH_VALUES)
+def test_a_time_limit_is_not_an_ending(name, continuous):
+    np.testing.assert_allclose(values(name, continuous, probes.Endless), 10, atol=0.1)
+
+
+@pytest.mark.parametrize(("name", "continuous"), WITH_VALUES)
+def test_a_later_reward_is_discounted(name, continuous):
+    np.testing.assert_allclose(values(name, continuous, probes.Delayed, (0, 1)), [0.9, 1], atol=0.02)
+
+
+@pytest.mark.parametrize(("name", "continuous"), CASES)
+def test_the_action_follows_the_observation(name, continuous):
+    state, curves = trained(name, continuous, probes.Matching)
+    policy = AGENTS[name].policy(state)
+    _, actions = policy.step(policy.init(), np.arange(2))
+    np.testing.assert_array_equal(actions[:, 0] > 0 if continuous else actions, [0, 1])
+    assert all(np.isfinite(curve).all() for label, curve in curves.items() if label != "explained_variance")
+
+
+def test_reinforce_without_a_baseline_has_no_critic():
+    state, curves = trained("no-baseline", False, probes.Matching)
+    assert state.params.tree["critic"] is None
+    assert set(curves) == {"step", "episode_return", "episode_length", "policy_loss", "entropy"}
+
+
+def test_reinforce_weighs_actions_by_the_return_that_followed():
+    # Episodes of three steps that pay 1, at a discount of 1/2, return 1.75, 1.5 and 1; the first policy is uniform.
+    agent = AGENTS["no-baseline"].replace(gamma=0.5, num_envs=1, rollout_steps=6, normalize_advantages=False)
+    _, curves = jaxrl.fit(agent, probes.Counter(), KEY, steps=6)
+    assert curves["policy_loss"][0] == pytest.approx(math.log(2) * 4.25 / 3, rel=0.01)
+
+
+ENTROPY = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
+
+
+@pytest.mark.parametrize(
+    ("kind", "policy_loss", "more"),
+    [
+        (jaxrl.A2C, (-2 * math.log(0.75) + math.log(0.25)) / 2, []),
+        (jaxrl.Reinforce, (-2 * math.log(0.75) + math.log(0.25)) / 2, []),
+        (jaxrl.PPO, (-2 * 1.2 + 1) / 2, [(0.5 - math.log(1.5)) / 2, 0.5]),
+    ],
+)
+def test_policy_gradient_losses(kind, policy_loss, more):
+    # The first action's probability went from 1/2 to 3/4, and the second's stayed at 1/4.
+    prediction = Prediction(Categorical(jnp.log(jnp.array([[0.75, 0.25]] * 2))), value=jnp.array([1.0, 2.0]))
+    sample = Sample(None, jnp.arange(2), jnp.log(jnp.array([0.5, 0.25])), jnp.array([2.0, -1]), jnp.array([4.0, 1]))
+    loss, figures = jax.jit(kind.loss)(kind(value_coef=0.4, entropy_coef=0.1), prediction, sample)
+    assert loss == pytest.approx(policy_loss + 0.4 * 2.5 - 0.1 * ENTROPY, rel=1e-5)
+    np.testing.assert_allclose(figures, [policy_loss, 2.5, ENTROPY, *more], rtol=1e-5)
+
+
+def test_pqn_loss():
+    agent = jaxrl.PQN(hidden=(), layer_norm=False)
+    state = jax.eval_shape(agent.init, probes.Matching(), KEY)
+    table = {"layers": [{"kernel": jnp.array([[1.0, 2], [3, 4]]), "bias": jnp.zeros(2)}]}
+    loss, figures = agent.loss(state, table, pqn.Sample(jnp.arange(2), jnp.array([1, 0]), jnp.array([5.0, 5])))
+    np.testing.assert_allclose([loss, *figures], [3.25, 3.25, 2.5])
+
+
+class Constant(probes.OneReward):
+    @property
+    def observation_space(self):
+        return jaxrl.Box(0, 9, (2,))
+
+    def reset(self, key):
+        return jnp.full(2, 7.0), jnp.full(2, 7.0)
+
+
+def test_normalising_nothing_but_constants_in_minibatches_of_one_stays_finite():
+    agent = AGENTS["ppo"].replace(num_envs=1, rollout_steps=2, normalize_obs=True, normalize_rewards=True)
+    state, curves = jaxrl.fit(agent, Constant(), KEY, steps=200)
+    assert np.isfinite(state.params.vector).all() and np.isfinite(curves["value_loss"]).all()
+
+
+def test_correlated_noise_is_standard_normal_and_starts_afresh_with_each_episode():
+    agent = AGENTS["ppo"].replace(num_envs=4000, rollout_steps=2, noise_correlation=0.8)
+    env = probes.Counter(continuous=True)
+
+    @jax.jit
+    def two_rollouts(key):
+        state, first = agent.collect(env, agent.init(env, keys.split(key, 3)[0]), keys.split(key, 3)[1])
+        return jnp.concatenate([first.draw, agent.collect(env, state, keys.split(key, 3)[2])[1].draw])[..., 0]
+
+    draws = np.asarray(two_rollouts(keys.seed_key(0)))
+    np.testing.assert_allclose(draws.std(axis=1), 1, atol=0.05)
+    np.testing.assert_allclose(np.diag(np.corrcoef(draws), 1), [0.8, 0.8, 0], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("make", "env", "message"),
+    [
+        (lambda: jaxrl.PPO(minibatches=3), "CartPole-v1", "does not divide into 3 minibatches"),
+        (lambda: jaxrl.PQN(minibatches=3), "CartPole-v1", "does not divide into 3 minibatches"),
+        (lambda: jaxrl.RecurrentPPO(num_envs=2, minibatches=4), "CartPole-v1", "whole sequences"),
+        (lambda: jaxrl.Reinforce(baseline=False, value_coef=1), "CartPole-v1", "value_coef has no effect"),
+        (lambda: jaxrl.A2C(noise_correlation=0.5), "CartPole-v1", "no effect on discrete actions"),
+        (lambda: jaxrl.A2C(normalize_obs=True), "Pits-v0", "no effect on discrete observations"),
+        (lambda: jaxrl.PQN(hidden=()), "CartPole-v1", "layer_norm needs a hidden layer"),
+        (jaxrl.PQN, "Pendulum-v1", "PQN needs Discrete actions"),
+    ],
+)
+def test_refusals(make, env, message):
+    with pytest.raises(jaxrl.InputError, match=message):
+        jaxrl.fit(make(), env, KEY, steps=1)
+
+
+def scores(agent, env, steps=None, seeds=3):
+    return jaxrl.train(agent, env, steps=steps, seeds=seeds, tile_width=1, progress=False).runs.score
+
+
+@pytest.mark.parametrize("name", [name for name in AGENTS if name != "no-baseline"])
+def test_finds_the_shortest_route_on_a_grid(name):
+    world = jaxrl.GridWorld("S..\n.X.\n..G", step_reward=-0.02, pit_reward=-0.2, max_steps=20)
+    agent = AGENTS[name].replace(learning_rate=0.01)
+    assert scores(agent, world, steps=40_000).median() == pytest.approx(1 - 3 * 0.02)
+
+
+@pytest.mark.parametrize("name", ["ppo", "a2c", "reinforce", "pqn"])
+def test_the_preset_balances_cartpole(name):
+    assert scores(name, "CartPole-v1").median() >= 475
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("agent", "steps"),
+    [
+        (jaxrl.PPO(), 500_000),
+        (jaxrl.A2C(), 500_000),
+        (jaxrl.Reinforce(), 500_000),
+        (jaxrl.Reinforce(baseline=False), 500_000),
+        (jaxrl.PQN(), 500_000),
+        (jaxrl.RecurrentPPO(), 250_000),
+    ],
+    ids=repr,
+)
+def test_the_defaults_balance_cartpole(agent, steps):
+    assert scores(agent, "CartPole-v1", steps, seeds=5).median() >= 475

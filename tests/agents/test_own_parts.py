@@ -1,0 +1,158 @@
+"""Users' own networks, optimisers and schedules, on observations that are dictionaries."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxrl
+from tests.sweeps.common import assert_same_runs, interrupted
+
+KEY = jax.random.key(0)
+OBS = {"flip": np.array([0, 0, 1, 1]), "side": np.float32([[-1], [1], [-1], [1]])}
+RIGHT_ACTIONS = [0, 1, 1, 0]
+
+
+class Flipped(jaxrl.Env):
+    """Pays 1 for naming the side, or the other side when flipped: neither entry is any use alone."""
+
+    @property
+    def observation_space(self):
+        return jaxrl.Dict({"flip": jaxrl.Discrete(2), "side": jaxrl.Box(-1, 1, (1,))})
+
+    @property
+    def action_space(self):
+        return jaxrl.Discrete(2)
+
+    def reset(self, key):
+        flip, side = jax.random.bernoulli(key, shape=(2,)).astype(jnp.int32)
+        obs = {"flip": flip, "side": jnp.float32(2 * side[None] - 1)}
+        return obs, obs
+
+    def step(self, key, state, action):
+        return state, jaxrl.Step(state, action == (state["side"][0] > 0) ^ state["flip"], True)
+
+
+class Gated(nn.Module):
+    width: int = 8
+
+    @nn.compact
+    def __call__(self, obs):
+        offset = self.variable("constants", "offset", jnp.ones, self.width).value
+        boxed = nn.with_partitioning(nn.initializers.normal(1), (None, None))
+        return nn.Dense(self.width, kernel_init=boxed)(obs["side"]) * nn.Dense(self.width)(obs["flip"]) + offset
+
+
+def import_nnx():
+    return pytest.importorskip("flax.nnx", reason="this Flax's NNX does not run on this JAX", exc_type=ImportError)
+
+
+@functools.cache
+def nnx_class():
+    nnx = import_nnx()
+
+    class Stack(nnx.Module):
+        def __init__(self, width, rngs):
+            self.layers = nnx.List([nnx.Linear(3, width, rngs=rngs), nnx.Linear(width, width, rngs=rngs)])
+
+        def __call__(self, obs):
+            features = jnp.concatenate([obs["flip"], obs["side"]], axis=1)
+            for layer in self.layers:
+                features = nnx.tanh(layer(features))
+            return features
+
+    return Stack
+
+
+SMALL = {"hidden": (), "num_envs": 16, "rollout_steps": 4}
+
+
+def linen_agent(width=8):
+    return jaxrl.A2C(**SMALL, network=Gated(width), optimizer=optax.lamb, normalize_obs=True, learning_rate=0.03)
+
+
+def scheduled_agent(width=8):
+    return jaxrl.PQN(
+        **SMALL,
+        network=Gated(width),
+        optimizer=functools.partial(optax.sgd, momentum=0.9),
+        learning_rate=optax.cosine_decay_schedule(0.1, 300),
+        layer_norm=False,
+        epochs=1,
+        minibatches=1,
+    )
+
+
+def nnx_agent(width=8):
+    return scheduled_agent().replace(network=import_nnx().bridge.to_linen(nnx_class(), width))
+
+
+def sweep(make, **arguments):
+    name = "learning_rate" if make is linen_agent else "max_grad_norm"
+    space = {name: [1e-9, 0.05 if make is linen_agent else 10]}
+    return jaxrl.sweep(make(), Flipped(), space, steps=64 * 300, seeds=2, tile_width=2, progress=False, **arguments)
+
+
+@pytest.fixture(scope="module", params=[linen_agent, scheduled_agent, nnx_agent])
+def swept(request):
+    return request.param, sweep(request.param)
+
+
+def test_they_sweep(swept):
+    scores = swept[1].runs.groupby("configuration").score.mean()
+    assert scores[1] == 1 and scores[0] < 0.9
+
+
+def test_they_resume_to_the_last_bit(swept, tmp_path):
+    make, uninterrupted = swept
+    call = functools.partial(sweep, make, out=tmp_path)
+    assert (interrupted(call, at_chunk=2).runs.status == "unfinished").any()
+    resumed = call()
+    assert 0 < resumed.timing.steps < uninterrupted.timing.steps
+    assert_same_runs(resumed, uninterrupted)
+    assert_same_runs(jaxrl.load(tmp_path, like=[make(), Flipped()]), uninterrupted)
+
+
+def test_their_policies_load_with_the_agent(swept, tmp_path):
+    make, result = swept
+    result.policy().save(path := tmp_path / "policy.safetensors")
+    policy = jaxrl.load_policy(path, like=make())
+    np.testing.assert_array_equal(policy(OBS), RIGHT_ACTIONS)
+    np.testing.assert_array_equal(policy.outputs(OBS), result.policy().outputs(OBS))
+    for like in (None, make(width=9)):
+        with pytest.raises(jaxrl.InputError, match="like="):
+            jaxrl.load_policy(path, like=like)
+
+
+@pytest.mark.parametrize("swept", [linen_agent], indirect=True)
+def test_only_params_are_trained(swept):
+    np.testing.assert_array_equal(swept[1].policy().params["encoder"]["constants"]["offset"], 1)
+
+
+class Calling(nn.Module):
+    function: object
+
+    @nn.compact
+    def __call__(self, obs):
+        return self.function(obs)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"network": Gated}, "must be an instance"),
+        ({"network": jnp.tanh}, "to_linen"),
+        ({"network": nn.Sequential([nn.Dense(2)])}, "tuples in place of lists"),
+        ({"network": nn.BatchNorm(use_running_average=False)}, "batch statistics"),
+        ({"network": nn.Dropout(0.5, deterministic=False)}, "network fails on inputs shaped"),
+        ({"network": Calling(jnp.ravel)}, "first axis"),
+        ({"optimizer": optax.adam(1e-3)}, "optax.adamw uncalled"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(jaxrl.InputError, match=message):
+        jaxrl.train(jaxrl.PPO(**settings), "CartPole-v1", steps=1, progress=False)
