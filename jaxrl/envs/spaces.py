@@ -80,8 +80,9 @@ class Box(Space):
         """Uniform where both bounds are finite; an open side reaches 2 beyond the other, or from -1 to 1."""
         unit = keys.uniform(key, self.shape)
         if not jnp.issubdtype(self.dtype, jnp.floating):
-            offset = jnp.floor(unit * (self.high.astype(jnp.float32) - self.low + 1))
-            return jnp.clip((self.low + offset).astype(self.dtype), self.low, self.high)
+            unsigned = jax.dtypes.canonicalize_dtype(f"uint{8 * self.low.dtype.itemsize}")  # holds any distance
+            low, high = self.low.astype(unsigned), self.high.astype(unsigned)
+            return (low + (unit * ((high - low).astype(jnp.float32) + 1)).astype(unsigned)).astype(self.dtype)
         low = jnp.where(jnp.isfinite(self.low), self.low, jnp.where(jnp.isfinite(self.high), self.high - 2, -1))
         high = jnp.where(jnp.isfinite(self.high), self.high, low + 2)
         return self._between(low, high, 2 * unit - 1)
