@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # On a GPU or TPU: the tests that depend on the device, the benchmark, and the comparison with rejax.
-# Needs jaxrl, pytest, pytest-timeout and benchmarks/requirements.txt. The limits add up to under ten minutes.
+# Needs jaxrl, pytest, pytest-timeout, pytest-xdist and benchmarks/requirements.txt. The limits add up to under ten minutes.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 status=0
