@@ -42,7 +42,7 @@ def ranking_html(result: "Result", by: str, max_rows: int) -> str:
     # Ranks are cut before tasks are, so that one task cannot fill the table.
     rows = summary.loc[summary["rank"].nsmallest(max_rows).index.sort_values()]
     columns = {"rank": rows["rank"]}
-    if result.lineage.empty:
+    if not result.ledger.has_lineage:
         columns |= {name: rows[name].astype(object) for name in result.configurations}
     else:  # the settings that a member began with say little about it
         columns["member"] = rows.configuration

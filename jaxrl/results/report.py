@@ -68,7 +68,7 @@ def write_report(result: "Result", path: str | os.PathLike[str], by: str = "scor
 def _sections(result: "Result", by: str) -> Iterator[Section]:
     yield "Learning curves", functools.partial(_figure, result.plot, by=by)
     table = selection.selected(result, None, by)
-    if not result.lineage.empty:
+    if result.ledger.has_lineage:
         yield "Lineage", functools.partial(_figure, result.plot_lineage)
     elif table.iqm.notna().any():
         for part in style.split(table, style.varying(table, ["env"] if "env" in table else []))[:MAX_ENVS]:

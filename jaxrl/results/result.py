@@ -112,7 +112,7 @@ class Result:
         if len(set(ranking.tasks(self.plan)[chosen])) > 1:
             example = {name: self.configurations[name].tolist()[0] for name in self.task_columns}
             raise InputError(f"This sweep holds several tasks, so no run is the best; choose one with where={example}.")
-        if self.lineage.empty:  # a population's members have left their first settings behind
+        if not self.ledger.has_lineage:  # a population's members have left their first settings behind
             chosen = summary.configuration[summary.configuration.isin(chosen)].to_numpy()[:1]
         runs = self.runs[self.runs.configuration.isin(chosen) & self.runs.score.notna()]
         if runs.empty:
@@ -120,8 +120,11 @@ class Result:
         return int(runs.sort_values([by, "auc"], ascending=False, kind="stable").run.iloc[0])
 
     def agent(self, run: int | None = None, where: Where | None = None) -> Agent:
-        """The agent of a run, with its swept settings; that of the best run by default."""
-        return self.plan.build(self.plan.configuration[self._run(run, where)])[0]
+        """The agent of a run, with its swept settings (in a population, its last); that of the best run by default."""
+        run = self._run(run, where)
+        agent = self.plan.build(self.plan.configuration[run])[0]
+        last = self.ledger.settings() if self.ledger.has_lineage else {}
+        return agent.replace(**{name: values[run] for name, values in last.items() if not np.isnan(values[run])})
 
     def env(self, run: int | None = None, where: Where | None = None) -> Env:
         """The environment of a run, with its swept physics; that of the best run by default."""
@@ -168,7 +171,7 @@ class Result:
 
     def write_tables(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.csv, curves.csv and, for a population, lineage.csv."""
-        for name in ("runs", "curves", *(() if self.lineage.empty else ("lineage",))):
+        for name in ("runs", "curves", *(["lineage"] if self.ledger.has_lineage else [])):
             tables.write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
 
     def __repr__(self) -> str:

@@ -54,11 +54,11 @@ def plot_curves(
 
     facets = _facets(table, result.task_columns)
     names = [name for name in style.varying(table, list(result.configurations)) if name not in facets]
-    if not result.lineage.empty:  # its members leave their first settings behind
+    if result.ledger.has_lineage:  # its members leave their first settings behind
         table, names = table.assign(member=table.index), ["member"]
     parts = style.split(table, facets)
     if color is None and top is None and names and len(table[names].drop_duplicates()) > len(style.COLOURS):
-        is_one_number = len(names) == 1 and style.is_number(table[names[0]]) and result.lineage.empty
+        is_one_number = len(names) == 1 and style.is_number(table[names[0]]) and not result.ledger.has_lineage
         color, top = (names[0], None) if is_one_number else (None, TOP)
 
     # With a choice of the best in each panel, each needs its own key.

@@ -31,7 +31,7 @@ CELL_COLOURS = {WALL: "#2f3640", CLIFF: "#8a67b8", GOAL: "#3fa66b", PIT: "#d5504
 HEADINGS = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])  # in the order of COMPASS
 CELL_INCHES, PANEL_INCHES, WIDE = 0.62, 4.4, 1.8
 MIN_INCHES_FOR_ARROWS, MIN_INCHES_FOR_TEXT = 0.09, 0.4
-MAX_FRAMES, MAX_SWEEPS = 60, 100_000
+MAX_FRAMES, MAX_SWEEPS = 40, 100_000
 SETTLED = 0.002  # of the range of the values; closer than this, the colours no longer change
 
 
@@ -81,7 +81,7 @@ def plot_values(
 def animate_values(env: EnvLike, gamma: float = GAMMA, *, sweeps: int | None = None, fps: float = 3) -> Animation:
     """Value iteration from zero, in which value spreads back from the goal by one cell in each sweep.
 
-    It runs for `sweeps`, or by default until the colours stop changing. Of more than 60 sweeps, some are skipped.
+    It runs for `sweeps`, or by default until the colours stop changing. Of more than 40 sweeps, some are skipped.
     """
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure

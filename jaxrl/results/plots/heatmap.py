@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrl.core.settings import require
+from jaxrl.results.plan import Span
 from jaxrl.results.plots import selection, style
 from jaxrl.results.plots.selection import Where
 
@@ -64,7 +65,8 @@ def heatmap(
 
     filled = len(table[[x, y]].drop_duplicates()) / (table[x].nunique(dropna=False) * table[y].nunique(dropna=False))
     bins = int(np.clip(np.sqrt(len(table) / 2), 3, MAX_BINS))
-    sides = [_axis(table[name], bins, is_grid=filled >= 0.5) for name in (x, y)]
+    drawn = {name: result.plan.spans[name] for name in result.plan.drawn}
+    sides = [_axis(table[name], drawn.get(name), bins, is_grid=filled >= 0.5) for name in (x, y)]
     width, height = (np.clip(scale * side.size, 1.8, 4.6) for scale, side in zip((0.55, 0.4), sides))
     count = len(table[facets].drop_duplicates()) if facets else 1
     axes = style.panels(count, ax, (width + (1.9 if count == 1 else 1.2), height + 1), columns=4 if width < 3 else 3)
@@ -86,11 +88,12 @@ def heatmap(
     return style.returned(axes)
 
 
-def _axis(column: pd.Series, bins: int, is_grid: bool) -> _Axis:
+def _axis(column: pd.Series, span: Span | None, bins: int, is_grid: bool) -> _Axis:
     name, count = str(column.name), column.nunique(dropna=False)
     can_bin = style.is_number(column) and column.notna().all()
     if can_bin and count > (MAX_LEVELS if is_grid else bins):
-        edges = (np.geomspace if style.is_log(column) else np.linspace)(column.min(), column.max(), bins + 1)
+        low, high, is_log = span or (column.min(), column.max(), style.is_log(column))
+        edges = (np.geomspace if is_log else np.linspace)(low, high, bins + 1)
         cell = np.searchsorted(edges[1:-1], column, side="right")
         digits = next((one for one in range(2, 7) if len({style.shown(edge, one) for edge in edges}) > bins), 7)
         labels = [style.shown(edge, digits) for edge in edges]

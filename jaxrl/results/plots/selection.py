@@ -34,7 +34,7 @@ def swept(result: "Result", names: str | Sequence[str] | None) -> list[str]:
 
 
 def require_fixed_settings(result: "Result") -> None:
-    require(result.lineage.empty, "A population's settings change as it trains; plot_lineage shows them.")
+    require(not result.ledger.has_lineage, "A population's settings change as it trains; plot_lineage shows them.")
 
 
 def best_first(table: pd.DataFrame) -> pd.DataFrame:

@@ -40,6 +40,10 @@ def test_members_are_never_shown_by_their_first_settings(population, tmp_path):
         population.plot_settings()
 
 
+def test_a_members_agent_has_its_last_settings(population):
+    assert (population.best_run(), population.agent().epsilon, population.agent(0).epsilon) == (1, 0.5, 0.4)
+
+
 def test_bad_arguments_are_refused(population):
     with pytest.raises(jaxrl.InputError, match="did you mean 'epsilon'"):
         population.plot_lineage("epsilom")
