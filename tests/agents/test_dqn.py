@@ -1,0 +1,148 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxrl
+from tests import probes
+from tests.off_policy import KEY, STATES, blank_state, fit_batch, fit_probe, from_0_to_1, linear, pack
+
+SMALL = {"hidden": (16,), "num_envs": 4, "batch_size": 32, "buffer_size": 400, "learning_starts": 40, "gamma": 0.9}
+QUICK = SMALL | {"learning_rate": 0.02, "learning_rate_decay": 1.0, "target_period": 10, "epsilon": 0.5}
+AGENTS = {
+    "dqn": jaxrl.DQN(**QUICK),
+    "rainbow": jaxrl.Rainbow(**QUICK, n_step=3, atoms=15, value_min=-2, value_max=12),
+}
+
+
+def tables(agent, online, target):
+    return blank_state(agent, probes.OneReward())._replace(params=pack(linear(*online)), target=pack(linear(*target)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "targets"),
+    [
+        ({"double": False}, [1 + 0.5 * 20, 1]),
+        ({"double": True}, [1 + 0.5 * 10, 1]),  # the online network prefers action 0 in state 1
+        ({"value_min": 1.5, "value_max": 5}, [5, 1.5]),
+    ],
+)
+def test_loss_by_hand(settings, targets):
+    agent = jaxrl.DQN(hidden=(), **settings)
+    fit = fit_batch(agent, tables(agent, [[0, 2], [4, 3]], [[0, 0], [10, 20]]), from_0_to_1(1, 1, 0.5))
+    np.testing.assert_allclose(fit.error, 2 - np.array(targets))
+    np.testing.assert_allclose(fit.loss, 0.5 * (2 - np.array(targets)) ** 2)
+
+
+def test_dueling_adds_centred_advantages_to_the_value():
+    agent = jaxrl.DQN(hidden=(), dueling=True)
+    rows = [[1, 3, 10], [5, 5, -1]]
+    np.testing.assert_allclose(agent.policy(tables(agent, rows, rows)).values(STATES), [[9, 11], [-1, -1]])
+
+
+def test_distributional_loss_by_hand():
+    agent = jaxrl.DQN(hidden=(), distributional=True, atoms=3, value_min=-2, value_max=2)
+    flat, high, low = [1 / 3] * 3, [0.25, 0.25, 0.5], [0.5, 0.25, 0.25]
+    online, target = np.log([flat + high, high + low]), np.log([flat + flat, [0.2, 0.3, 0.5, 0.1, 0.1, 0.8]])
+    fit = fit_batch(agent, tables(agent, online, target), from_0_to_1(1, 1, 0.5))
+    # Action 0's atoms move to 0, 1 and 2, which gives (0, 0.35, 0.65). At the end, a return of 1 gives (0, 0.5, 0.5).
+    np.testing.assert_allclose(fit.loss, [0.35 * np.log(1.4) + 0.65 * np.log(1.3), 0.5 * np.log(2)], rtol=1e-5)
+    np.testing.assert_allclose(fit.value, 0.5, rtol=1e-5)
+
+
+def test_atoms_span_the_returns_of_unit_rewards_by_default():
+    agent = jaxrl.Rainbow(gamma=0.9, atoms=5, hidden=())
+    atoms = agent.policy(blank_state(agent, probes.OneReward())).atoms
+    np.testing.assert_allclose(atoms.values, [-10, -5, 0, 5, 10], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize(
+    ("probe", "values"),
+    [
+        (probes.OneReward, [[1, 1]]),
+        (probes.Endless, [[10, 10]]),
+        (probes.Delayed, [[0.9, 0.9], [1, 1]]),
+        (probes.Matching, [[1, -1], [-1, 1]]),
+    ],
+)
+def test_values_on_probes(name, probe, values):
+    agent = AGENTS[name]
+    state, _ = fit_probe(agent, probe, 8_000)
+    learned = jax.jit(lambda state: agent.policy(state).values(STATES))(agent.learned(state))
+    np.testing.assert_allclose(learned[: len(values)], values, rtol=0.03)
+
+
+def test_noise_explores_without_epsilon_and_the_greedy_policy_has_none():
+    agent = AGENTS["rainbow"].replace(epsilon=0, epsilon_start=0, learning_rate=0, noise_scale=5)
+    state, _ = fit_probe(agent, probes.OneReward, 400)
+    assert 0.2 < state.replay.slots.unpack().action.mean() < 0.8
+    assert agent.policy(state).params.keys() == {"layers"}
+
+
+def test_deviations_of_the_noise_are_learned():
+    state, _ = fit_probe(AGENTS["rainbow"], probes.Matching, 400)
+    assert np.std(state.params.tree["deviations"][0]["kernel"]) > 0.01
+
+
+def test_a_rainbow_policy_loads_from_its_file_alone(tmp_path):
+    agent = AGENTS["rainbow"]
+    agent.policy(fit_probe(agent, probes.Matching, 2_000)[0]).save(tmp_path / "policy.safetensors")
+    assert jaxrl.load_policy(tmp_path / "policy.safetensors")(STATES).tolist() == [0, 1]
+
+
+def test_rainbow_is_all_six_and_each_can_be_switched_off():
+    agent = jaxrl.Rainbow()
+    for name in ("double", "dueling", "prioritized", "distributional", "noisy"):
+        assert getattr(agent, name)
+        assert not getattr(agent.replace(**{name: False}), name)
+    assert agent.n_step > 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"atoms": 11}, "atoms has no effect unless distributional"),
+        ({"noise_scale": 0.1}, "noise_scale has no effect unless noisy"),
+        ({"priority_exponent": 0.1}, "priority_exponent has no effect unless prioritized"),
+        ({"distributional": True, "gamma": 1}, "needs value_min and value_max"),
+        ({"distributional": True, "value_min": 101}, "value_min must be below value_max"),
+        ({"distributional": True, "atoms": 1}, "atoms must be at least 2"),
+        ({"buffer_size": 5}, "must hold one iteration"),
+        ({"buffer_size": 2**31 - 1}, "buffer_size must be"),
+        ({"buffer_size": 20, "n_step": 3}, "n_step must not exceed"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(jaxrl.InputError, match=message):
+        jaxrl.DQN(**settings)
+
+
+def test_continuous_actions_are_refused():
+    with pytest.raises(jaxrl.InputError, match="DQN needs Discrete actions"):
+        jaxrl.fit(jaxrl.DQN(), "Pendulum-v1", KEY, steps=10)
+
+
+def test_settings_may_be_traced():
+    agents = jax.vmap(lambda x: jaxrl.Rainbow(gamma=x, value_max=x, noise_scale=x))(jnp.array([0.5, 0.9]))
+    assert agents.gamma.shape == (2,)
+
+
+def test_learns_catch_from_stacked_frames():
+    env = jaxrl.FrameStack(jaxrl.make("Catch-v0", drift=0.5), 2)
+    agent = jaxrl.DQN(
+        network=jaxrl.ConvTorso(channels=(8,)),
+        hidden=(64,),
+        batch_size=32,
+        n_step=3,
+        gamma=0.9,
+        learning_rate=3e-3,
+        learning_rate_decay=1.0,
+        exploration_fraction=0.5,
+    )
+    state, _ = jaxrl.fit(agent, env, KEY, steps=40_000)
+    assert jaxrl.evaluate(agent.policy(state), env, episodes=200).mean() > 0.9
+
+
+def test_the_cartpole_preset_balances():
+    assert jaxrl.train("dqn", "CartPole-v1", seeds=8, progress=False).summary().iqm[0] >= 475
