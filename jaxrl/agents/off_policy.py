@@ -94,12 +94,6 @@ class OffPolicyAgent(DeepAgent):
         require(self.n_step <= self._rows, f"n_step must not exceed buffer_size / num_envs, which is {self._rows:,}.")
         self.require_switch("prioritized", "priority_exponent", "importance_exponent")
 
-    def require_switch(self, switch: str, *names: str) -> None:
-        """Refuse a change to any of these settings while the flag that gives them an effect is off."""
-        for name in () if getattr(self, switch) else names:
-            is_default = abs(getattr(self, name) - self.fields[name].default) < 1e-6  # it may have been a float32
-            require(is_default, f"{name} has no effect unless {switch} is true.")
-
     @property
     def steps_per_iteration(self) -> int:
         return self.num_envs * self.rollout_steps
