@@ -42,7 +42,9 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._carry, obs, outcome, info, _ = self._stepper.step(_begun(self._carry), _checked(self._actions, action))
-        reward, terminated, truncated = np.asarray(outcome).tolist()
+        outcome = np.asarray(outcome)
+        reward, terminated, truncated = outcome[:3].tolist()
+        obs = outcome[3:].reshape(self.observation_space.shape) if obs is None else obs
         info = info and jax.tree.map(lambda leaf: np.array(leaf)[()], info)
         return _to_numpy(self._observations, obs), reward, terminated > 0, truncated > 0, info
 

@@ -48,7 +48,9 @@ def from_gymnax(env: Any, params: Any = None, /, **settings: Any) -> Env:
     values = {field.name: getattr(params, field.name) for field in dataclasses.fields(params)}
     kinds = tuple(_kind(field, values[field.name]) for field in dataclasses.fields(params))
     max_steps = values.pop(LIMIT, None)
-    return _adapter_class(env, type(params), kinds)(max_steps=max_steps, **values).replace(**settings)
+    is_board = len(getattr(env.observation_space(params), "shape", ())) in (2, 3)
+    adapter = _adapter_class(GymnaxBoard if is_board else GymnaxEnv, env, type(params), kinds)
+    return adapter(max_steps=max_steps, **values).replace(**settings)
 
 
 class GymnaxEnv(Env):
@@ -92,25 +94,18 @@ class GymnaxEnv(Env):
     def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
         # gymnax's own `step` resets, which loses the last observation.
         action = jnp.asarray(action, int) if isinstance(self.action_space, Discrete) else action
+        same_key = jax.random.clone(key)
         obs, after, reward, done, info = self.source.step_env(key, state, action, self.params)
         # Before 1.0, `done` includes the time limit. The same step without a limit tells whether the episode really
         # ended, and the compiler does the work that the two share only once.
-        terminated = jnp.reshape(self.source.step_env(key, state, action, self._params(None))[3], ()).astype(bool)
+        unlimited = self.source.step_env(same_key, state, action, self._params(None))
+        terminated = jnp.reshape(unlimited[3], ()).astype(bool)
         truncated = jnp.reshape(done, ()).astype(bool) & ~terminated
         if hasattr(self.source, "is_truncated"):
             truncated |= self.source.is_truncated(after, self.params)
         after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype).reshape(old.shape), after, state)
         info = {name: value for name, value in info.items() if name != "discount"}  # it is 0 at a time limit too
         return after, Step(_observed(obs), jnp.reshape(reward, ()), terminated, truncated, info)
-
-    def draw(self, canvas: "Canvas", state: Any) -> None:
-        """The observation, if it is a board: [row, column], or [row, column, channel] with a colour for each."""
-        space = self.observation_space
-        is_board = isinstance(space, Box) and len(space.shape) in (2, 3)
-        require(is_board, f"{type(self).__name__} cannot be rendered, since its observation is not a board.")
-        is_lit = np.atleast_3d(np.asarray(_board(self, state))) > 0
-        channels = np.arange(is_lit.shape[2]) % len(CHANNEL_COLORS)
-        canvas.grid(np.where(is_lit.any(axis=2), 1 + channels[is_lit.argmax(axis=2)], 0), ("light", *CHANNEL_COLORS))
 
     def _params(self, max_steps: Any) -> Any:
         values = {name: getattr(self, name) for name in self.fields if name != "max_steps"}
@@ -119,6 +114,15 @@ class GymnaxEnv(Env):
             limit = INT32_MAX if max_steps is None else max_steps
             values[LIMIT] = limit * 1.0 if self.limit_kind == "float" else limit
         return self.params_class(**values)
+
+
+class GymnaxBoard(GymnaxEnv):
+    """One whose observation is [row, column], or [row, column, channel], and so can be drawn."""
+
+    def draw(self, canvas: "Canvas", state: Any) -> None:
+        is_lit = np.atleast_3d(np.asarray(_board(self, state))) > 0
+        color = 1 + is_lit.argmax(axis=2) % len(CHANNEL_COLORS)
+        canvas.grid(np.where(is_lit.any(axis=2), color, 0), ("light", *CHANNEL_COLORS))
 
 
 @jax.jit
@@ -169,7 +173,9 @@ def _kind(field: dataclasses.Field[Any], value: Any) -> tuple[str, str, bool]:
 
 
 @functools.cache
-def _adapter_class(source: Any, params_class: type, kinds: tuple[tuple[str, str, bool], ...]) -> type[GymnaxEnv]:
+def _adapter_class(
+    base: type, source: Any, params_class: type, kinds: tuple[tuple[str, str, bool], ...]
+) -> type[GymnaxEnv]:
     annotations, fields = {"max_steps": "int | None"}, {"max_steps": setting(doc=f"gymnax's {LIMIT}.", within=COUNT)}
     for name, kind, is_static in kinds:
         is_taken = hasattr(GymnaxEnv, name) or name in GymnaxEnv.__annotations__
@@ -186,7 +192,7 @@ def _adapter_class(source: Any, params_class: type, kinds: tuple[tuple[str, str,
         "params_class": params_class,
         "limit_kind": next((kind for name, kind, _ in kinds if name == LIMIT), None),
     }
-    return type(name, (GymnaxEnv,), namespace | fields)
+    return type(name, (base,), namespace | fields)
 
 
 def _checksum(source: Any) -> int:

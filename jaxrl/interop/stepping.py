@@ -1,7 +1,7 @@
 """An environment compiled for stepping from Python, one call at a time.
 
 At this scale a call costs by the array that crosses it, not by the arithmetic. So the settings are constants of the
-program, the state travels packed, and the reward shares an array with the two flags.
+program, the state travels packed, and one array brings back the reward, the two flags and, if it can, the observation.
 """
 
 import functools
@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxrl.blocks.packing import Packed
 from jaxrl.core import keys, trees
-from jaxrl.envs.base import Env, EnvState, Step
+from jaxrl.envs.base import Env, EnvState
 
 Carry = list[Array]
 
@@ -34,7 +34,8 @@ class Stepper(NamedTuple):
     reset: Callable[..., tuple[Carry, Any]]  # of each copy's two words of key: the carry and the observation
     reset_some: Callable[..., tuple[Carry, Any]]  # of a carry, the words, and a mask of the copies to reset
     # Of a carry and an action: the carry, the observation, [reward, terminated, truncated], the info, and, where a
-    # reset follows in the same step, the observation before it.
+    # reset follows in the same step, the observation before it. A lone float32 observation is None, and its entries
+    # follow those three.
     step: Callable[..., tuple[Carry, Any, Array, dict[str, Any], Any]]
     state: Callable[[Carry], EnvState]
 
@@ -65,7 +66,10 @@ def stepper(env: Env, num_envs: int | None = None, autoreset: str = "Disabled") 
         elif autoreset == "SameStep":
             after, final_obs = trees.select(done, begin(key_words)[0], after), step.obs
             step = step._replace(obs=after.obs)
-        return after, step.obs, _outcome(step), step.info, final_obs
+        outcome = jnp.stack([step.reward, step.terminated, step.truncated], dtype=jnp.float32)
+        if num_envs is None and getattr(env.observation_space, "dtype", None) == "float32":
+            return after, None, jnp.append(outcome, step.obs).astype(jnp.float32), step.info, final_obs
+        return after, step.obs, outcome, step.info, final_obs
 
     def each(function: Callable[..., Any]) -> Callable[..., Any]:
         return function if num_envs is None else jax.vmap(function)
@@ -90,7 +94,3 @@ def stepper(env: Env, num_envs: int | None = None, autoreset: str = "Disabled") 
         step=jax.jit(lambda carry, action: pack(*each(advance)(unpack(carry), action))),
         state=jax.jit(lambda carry: unpack(carry).state),
     )
-
-
-def _outcome(step: Step) -> Array:
-    return jnp.stack([step.reward, step.terminated, step.truncated], dtype=jnp.float32)

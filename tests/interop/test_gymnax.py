@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import gymnax
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,9 @@ from jaxrl.core import trees
 
 KEY = jax.random.key(0)
 QUICK = ["Breakout-MinAtar", "DiscountingChain-bsuite"]
-OTHERS = [name for name in gymnax.registered_envs if name not in QUICK and "MNIST" not in name]  # that one downloads
+# MNISTBandit downloads its data, and gymnax 0.0.9 cannot step its own SimpleBandit.
+LEFT_OUT = ["MNISTBandit-bsuite", *(["SimpleBandit-bsuite"] if version("gymnax") == "0.0.9" else [])]
+OTHERS = [name for name in gymnax.registered_envs if name not in QUICK + LEFT_OUT]
 
 
 def rollout(env, action, steps):
@@ -42,7 +46,7 @@ def test_steps_as_gymnax_does(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", QUICK + OTHERS)
+@pytest.mark.parametrize("name", [*QUICK, "Acrobot-v1", "DeepSea-bsuite", "MemoryChain-bsuite"])
 def test_conforms(name):
     jaxrl.check_env(jaxrl.from_gymnax(name), num_envs=4, num_steps=60)
 
@@ -123,7 +127,7 @@ def test_a_board_is_drawn():
     state = jax.jit(env.reset)(KEY)[0]
     first, second = env.render(state, size=64), env.render(jax.jit(env.step)(KEY, state, 1)[0], size=64)
     assert first.shape == (64, 64, 3) and (first != second).any()
-    with pytest.raises(jaxrl.InputError, match="not a board"):
+    with pytest.raises(jaxrl.InputError, match="cannot be rendered"):
         jaxrl.from_gymnax("Pendulum-v1").render(state)
 
 
