@@ -6,11 +6,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.agents.table_control import TableControl
-from jaxrl.blocks import exploration, returns, tables
+from jaxrl.blocks import returns, tables
 from jaxrl.blocks.clock import Clock
 from jaxrl.blocks.metrics import Metrics
 from jaxrl.blocks.traces import Experience
 from jaxrl.core import keys, short_axis
+from jaxrl.core.compiling import materialize
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import EnvBatch
 
@@ -43,15 +44,15 @@ class DoubleQLearning(TableControl):
         return _mean(tables.rows(state.pair, obs))
 
     def iterate(self, env: Env, state: DoubleState, key: Array, clock: Clock) -> tuple[DoubleState, Metrics]:
-        act_key, coin_key, tie_key = keys.split(key, 3)
+        act_key, coin_key = keys.split(key)
         envs, step = self.act(env, state, act_key, clock)
-        learner = keys.index_below(coin_key, 2, (self.num_envs,))
+        learner = materialize(keys.index_below(coin_key, 2, (self.num_envs,)))
 
         def side(obs: Array, index: Array) -> Array:
             both = tables.rows(state.pair, obs)
             return jnp.where(index[:, None] == 0, both[:, 0], both[:, 1])
 
-        best = exploration.epsilon_greedy(tie_key, side(step.next_obs, learner), 0.0)
+        best = short_axis.argmax(side(step.next_obs, learner))
         next_value = short_axis.pick(side(step.next_obs, 1 - learner), best)
         now = Experience(
             cell=(2 * step.obs + learner) * env.action_space.n + step.action,

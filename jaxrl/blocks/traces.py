@@ -5,13 +5,18 @@ Each keeps a memory for every copy of the environment, and does a fixed amount o
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxrl.blocks.tables import IN_RANGE, Table
+from jaxrl.blocks.tables import Table, rows
+from jaxrl.core import trees
+from jaxrl.core.compiling import materialize
 
 # With more than one, an `Episodes` that has fallen behind after a long episode catches up again.
 REPLAYS_PER_STEP = 2
+# A window this short keeps each step in arrays of its own, which vectorise across runs and shift for nothing.
+UNROLLED_STEPS = 32
 
 
 class Experience(NamedTuple):
@@ -30,35 +35,40 @@ class Experience(NamedTuple):
         return jnp.zeros_like(self.done) if self.best is None else self.value < self.best
 
 
-class Window(NamedTuple):
-    """n-step returns: the last n - 1 steps, oldest first, each gathering its return. Arrays are [step, copy].
-
-    An entry moves n - 1 steps after its visit, even if its episode ended sooner.
-    """
+class Pending(NamedTuple):
+    """Visits whose n-step returns are still being gathered, as [step, copy], oldest first."""
 
     cell: Array  # -1 until the window has filled
     gathered: Array
     discount: Array  # of the next reward; 0 once the return is complete
 
+    def extended(self, reward: Array | float, discount: Array | float) -> "Pending":
+        return Pending(self.cell, self.gathered + self.discount * reward, self.discount * discount)
+
+
+class Window(NamedTuple):
+    """n-step returns. An entry moves n - 1 steps after its visit, even if its episode ended sooner."""
+
+    blocks: tuple[Pending, ...]  # the last n - 1 steps: one to a block, or all in one
+
     @classmethod
     def empty(cls, n_step: int, copies: int) -> "Window":
-        shape = (n_step - 1, copies)
-        return cls(jnp.full(shape, -1, jnp.int32), jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32))
+        count = n_step - 1 if n_step <= UNROLLED_STEPS else 1
+        zeros = jnp.zeros(((n_step - 1) // count, copies), jnp.float32)
+        return cls((Pending(jnp.full(zeros.shape, -1, jnp.int32), zeros, zeros),) * count)
 
     def learn(self, table: Table, now: Experience, gamma: float) -> tuple["Window", Table]:
-        gathered, discount = self.gathered, self.discount
+        now, blocks = materialize(now), self.blocks
         if now.best is not None:
-            gathered += jnp.where(now.strays, discount * now.best, 0)
-            discount = jnp.where(now.strays, 0, discount)
-        oldest = self.cell[0]
-        table = table.moved_toward(jnp.maximum(oldest, 0), gathered[0] + discount[0] * now.target, oldest >= 0)
+            blocks = tuple(block.extended(jnp.where(now.strays, now.best, 0), ~now.strays) for block in blocks)
+        cell, target, _ = trees.take(blocks[0].extended(now.target, 0), 0)
+        table = table.moved_toward(jnp.maximum(cell, 0), target, cell >= 0)
 
-        def push(past: Array, newest: Array | float) -> Array:
-            return jnp.concatenate([past[1:], jnp.full_like(past[:1], newest)])
-
-        gathered, discount = push(gathered, 0), push(discount, 1)
-        gathered += discount * jnp.where(now.done, now.target, now.reward)
-        return Window(push(self.cell, now.cell), gathered, jnp.where(now.done, 0, gamma * discount)), table
+        newest = Pending(now.cell[None], jnp.zeros_like(now.reward)[None], jnp.ones_like(now.reward)[None])
+        if len(blocks[0].cell) > 1:
+            newest = jax.tree.map(lambda past, new: jnp.concatenate([past[1:], new]), blocks[0], newest)
+        reward, discount = jnp.where(now.done, now.target, now.reward), jnp.where(now.done, 0, gamma)
+        return Window(tuple(block.extended(reward, discount) for block in (*blocks[1:], newest))), table
 
 
 class Eligibility(NamedTuple):
@@ -90,8 +100,9 @@ class Episodes(NamedTuple):
     Reading an episode all at once would make every step cost as much as the longest episode. Times count iterations.
     """
 
-    cell: Array  # [slot, copy]: its complement, ~cell, marks the last step of an episode
-    reward: Array  # [slot, copy]: on a last step, with the value of whatever was cut off
+    # [slot, copy, 2]: a cell, and the bits of its reward. An episode's last step is marked by holding ~cell, and
+    # its reward includes the value of whatever was cut off.
+    ring: Array
     finished: Array  # the time at which the episode under way began
     first: Array  # the steps from `first` up to `last` are being read back,
     last: Array
@@ -100,16 +111,16 @@ class Episodes(NamedTuple):
 
     @classmethod
     def empty(cls, horizon: int, copies: int) -> "Episodes":
-        shape, zero = (2 * horizon + 1, copies), jnp.zeros(copies, jnp.int32)
-        ring = jnp.zeros(shape, jnp.int32), jnp.zeros(shape, jnp.float32)
-        return cls(*ring, zero, zero, zero, zero, jnp.zeros(copies, jnp.float32))
+        ring, zero = jnp.zeros((2 * horizon + 1, copies, 2), jnp.int32), jnp.zeros(copies, jnp.int32)
+        return cls(ring, zero, zero, zero, zero, jnp.zeros(copies, jnp.float32))
 
     def learn(self, table: Table, now: Experience, gamma: float, time: Array) -> tuple["Episodes", Table]:
-        slots = len(self.cell)
+        slots = len(self.ring)
         is_last = now.done | (time + 1 - self.finished >= slots // 2)
+        bits = lax.bitcast_convert_type(jnp.where(is_last, now.target, now.reward), jnp.int32)
+        record = jnp.stack(materialize([jnp.where(is_last, ~now.cell, now.cell), bits]), -1)
         episodes = self._replace(
-            cell=self.cell.at[time % slots].set(jnp.where(is_last, ~now.cell, now.cell), **IN_RANGE),
-            reward=self.reward.at[time % slots].set(jnp.where(is_last, now.target, now.reward), **IN_RANGE),
+            ring=lax.dynamic_update_index_in_dim(self.ring, record, time % slots, 0),
             finished=jnp.where(is_last, time + 1, self.finished).astype(jnp.int32),
         )
         for _ in range(REPLAYS_PER_STEP):
@@ -123,9 +134,10 @@ class Episodes(NamedTuple):
         has_step = unread > first
         unread -= has_step
 
-        slots, copies = self.cell.shape
+        slots, copies, _ = self.ring.shape
         place = (unread.astype(jnp.uint32) % slots).astype(jnp.int32) * copies + jnp.arange(copies, dtype=jnp.int32)
-        marked, reward = (ring.ravel().at[place].get(**IN_RANGE) for ring in (self.cell, self.reward))
+        marked, bits = rows(self.ring.reshape(-1, 2), place).T
+        reward = lax.bitcast_convert_type(bits, jnp.float32)
         following = (reward + jnp.where(marked < 0, 0, gamma * self.following)).astype(jnp.float32)
         table = table.moved_toward(jnp.maximum(marked, ~marked), following, has_step)
         return self._replace(first=first, last=last, unread=unread, following=following), table

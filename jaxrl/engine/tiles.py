@@ -93,6 +93,8 @@ class Trainer:
             first, began = iteration, time.monotonic()
             iteration = min(first + tile.pace.iterations, tile.until, *tile.edges[due].tolist())
             run = jax.block_until_ready(advance(inputs, run, tile.edges, np.int32(first), np.int32(iteration)))
+            if len(lane.device_set) > 1:  # the environments come back spread, and the programs take them whole
+                run = jax.device_put(run, lane)
             tile.pace.adjust(iteration - first, time.monotonic() - began)
             if due and iteration == tile.edges[due[0]]:
                 evaluations[:, due[0]] = assess().score

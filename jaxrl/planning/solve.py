@@ -68,6 +68,7 @@ def policy_values(env: EnvLike, policy: Any = None, gamma: float = 0.99, *, max_
 
 def _answer(plan: Callable[..., Solution], env: Any, gamma: float, max_sweeps: int) -> Solution:
     horizon, dtype = _Horizon(gamma=gamma, max_sweeps=max_sweeps), jnp.result_type(float)
+    require(jnp.ndim(horizon.gamma) == 0, "gamma must be one number; use jax.vmap for several.")
     may_be_undiscounted = not isinstance(horizon.gamma, float) or horizon.gamma == 1
     # In 32 bits, sweeps stall at an error of 1e-7 / (1 - γ), and ties cannot be told from small losses.
     with jax.enable_x64(True):

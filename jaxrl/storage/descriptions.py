@@ -70,8 +70,10 @@ def describe(value: Any, arrays: Arrays | None = None, depth: int = 0) -> Any:
         return [part(item) for item in value]
     if isinstance(value, list):
         return {"list": [part(item) for item in value]}
+    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+        return {"dict": {name: part(item) for name, item in value.items()}}
     if isinstance(value, Mapping):
-        return {"dict": {str(name): part(item) for name, item in value.items()}}
+        return {"pairs": [part(pair) for pair in value.items()]}
     return _describe_code(value, depth)
 
 
@@ -109,7 +111,8 @@ def _held(function: Any) -> list[Any]:
         code = function.__code__
         constants = [item for item in code.co_consts if isinstance(item, int | float | str)]
         held += [*constants, *code.co_names, zlib.crc32(code.co_code)]
-    return held
+    # Some of Optax's schedules turn their own integers into floats when they are first called.
+    return [float(item) if type(item) is int else item for item in held]
 
 
 class Rebuilder:
@@ -146,6 +149,8 @@ class Rebuilder:
                 return list(map(self._build, items))
             case {"dict": items}:
                 return {name: self._build(item) for name, item in items.items()}
+            case {"pairs": pairs}:
+                return dict(self._build(pairs))
             case {"class": name, "fields": fields} if cls := self._class_called(name):
                 return cls(**{field: self._build(item) for field, item in fields.items()})
             case {"class": name} | {"code": name}:
