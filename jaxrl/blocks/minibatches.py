@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.blocks import tables
-from jaxrl.blocks.packing import Packed
 from jaxrl.core import keys, trees
 from jaxrl.core.compiling import spread
+from jaxrl.core.packing import Packed
 
 Carry = TypeVar("Carry")
 ROUNDS = 6

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.blocks import tables
-from jaxrl.blocks.packing import Packed
 from jaxrl.blocks.priorities import Priorities
 from jaxrl.core import keys, short_axis, trees
 from jaxrl.core.compiling import materialize
+from jaxrl.core.packing import Packed
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import Transition
 

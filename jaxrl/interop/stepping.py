@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.blocks.packing import Packed
 from jaxrl.core import keys, trees
+from jaxrl.core.packing import Packed
 from jaxrl.envs.base import Env, EnvState
 
 Carry = list[Array]
