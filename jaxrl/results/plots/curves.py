@@ -30,6 +30,7 @@ def plot_curves(
     color: str | None = None,
     top: int | None = None,
     by: str = "score",
+    smooth: int = 1,
     ax: style.Target = None,
 ) -> Any:
     """Learning curves: each configuration's interquartile mean over seeds, in a band that is its 95% interval.
@@ -42,9 +43,10 @@ def plot_curves(
         where: The configurations to show, as in `{"gamma": 0.99}`.
         color: A swept setting to colour every line by.
         top: How many of the best to name, by "score" or "auc" as `by` says.
+        smooth: Each run is first averaged over this many log points, centred on the one drawn.
         ax: An axes for each panel, or an empty figure to fill.
     """
-    curves = _Curves(result, metric)
+    curves = _Curves(result, metric, whole_number("smooth", smooth))
     table = selection.selected(result, where, by)
     selection.swept(result, color)
     require(color is None or top is None, "Give color or top, not both.")
@@ -84,8 +86,8 @@ def plot_curves(
 class _Curves:
     """One metric of every run, summarised for a configuration at a time, so that only those drawn cost anything."""
 
-    def __init__(self, result: "Result", metric: str) -> None:
-        self.plan = result.plan
+    def __init__(self, result: "Result", metric: str, smooth: int) -> None:
+        self.plan, self.smooth = result.plan, smooth
         if result.ledger.metrics and metric not in result.ledger.metrics:
             raise unknown("metric", metric, result.ledger.metrics)
         self.rows = result.ledger.curves(self.plan.options.log_points).get(metric, np.empty((len(self.plan.seed), 0)))
@@ -102,6 +104,9 @@ class _Curves:
         is_held = (latest >= 0) & (np.arange(exists.shape[1]) <= latest[:, -1:])
         points = np.flatnonzero(exists.any(axis=0))
         values = np.where(is_held, np.take_along_axis(self.rows[runs], latest, axis=1), np.nan)[:, points]
+        if self.smooth > 1:
+            windows = pd.DataFrame(values.T).rolling(self.smooth, min_periods=1, center=True)
+            values = np.where(np.isnan(values), np.nan, windows.mean().to_numpy().T)
         point = np.tile(np.arange(len(points)), len(runs))
         steps = self.plan.edges(configuration)[points].astype(np.int64) * self.plan.steps_per_iteration[configuration]
         return steps, statistics.by_group(values.ravel(), point, len(points), with_interval)
@@ -133,7 +138,7 @@ def _draw_lines(ax: "Axes", curves: _Curves, rows: pd.DataFrame, colours: Any, *
 def _draw_leaders(ax: "Axes", curves: _Curves, ranked: pd.DataFrame, names: list[str], top: int) -> None:
     entries = []
     for place, colour in zip(range(min(top, len(ranked))), style.COLOURS):
-        line = style.draw_band(ax, *curves.of(ranked.index[place]), colour, zorder=3 - place / 10)
+        line = style.draw_band(ax, *curves.of(ranked.index[place]), colour, style.BAND_OPACITY / 2, zorder=3 - place / 10)
         entries.append((line, _label(ranked.iloc[[place]], names)))
     if others := len(ranked.iloc[top:]):
         sample = selection.spread(ranked.iloc[top:], MAX_LINES)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from jaxrl.results.result import Result
 
-MAX_BINS = 12
+MAX_BINS = 10
 MAX_LEVELS = 400
 MAX_TICKS = 12
 MAX_WRITTEN_SIDE = 12

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaxrl.results.result import Result
 
 MAX_LEVELS = 12
-MAX_POINTS = 5_000
+MAX_POINTS, MAX_INTERVALS = 5_000, 24
 POINTS_FOR_A_MEDIAN = 8
 
 
@@ -29,6 +29,8 @@ def plot_settings(
     ax: style.Target = None,
 ) -> Any:
     """A panel for each swept setting, with a dot for each configuration and their running median. Returns the axes.
+
+    Up to 24 configurations also show their 95% intervals.
 
     Args:
         names: The settings to show; all that vary by default.
@@ -83,6 +85,9 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, is_one_task: bool) -> dict
     ):
         if len(rows):
             marks[label] = ax.plot(rows.x, rows.iqm, "o", color=colour, markersize=size, alpha=0.7, mew=0)[0]
+    if len(table) <= MAX_INTERVALS and (scored.ci_low < scored.ci_high).any():
+        bars = ax.vlines(scored.x, scored.ci_low, scored.ci_high, style.BLUE, linewidth=1, alpha=0.5, zorder=1)
+        marks["95% interval"] = bars
     if len(diverged):  # along the foot of the panel, since they have no score to stand at
         foot = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         marks["diverged"] = ax.plot(diverged.x, np.zeros(len(diverged)), "x", color=style.RED, ms=4, **foot)[0]

@@ -96,6 +96,8 @@ def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], title: str = "", in_e
         handlelength=1.4,
         ncols=-(-len(entries) // KEY_ROWS),
     )
+    for line in key.get_lines():  # a line that is faint among hundreds would be invisible alone
+        line.set(alpha=1, linewidth=max(line.get_linewidth(), 1.3))
     figure: Any = ax.figure
     if figure.get_gid() == OWN_FIGURE:
         rows = figure.axes[0].get_gridspec().nrows if in_every_row else 1
@@ -129,10 +131,10 @@ def ramp(count: int) -> list[Any]:
     return list(colormaps[COLOUR_MAP](np.linspace(0, 0.85, count)))
 
 
-def draw_band(ax: "Axes", x: Any, figures: Any, colour: Any, **line: Any) -> Any:
+def draw_band(ax: "Axes", x: Any, figures: Any, colour: Any, opacity: float = BAND_OPACITY, **line: Any) -> Any:
     """A line with its interval, from `figures` as [centre, low, high]. A lone point shows as a dot."""
     centre, low, high = figures
-    ax.fill_between(x, low, high, color=colour, alpha=BAND_OPACITY, linewidth=0)
+    ax.fill_between(x, low, high, color=colour, alpha=opacity, linewidth=0)
     return ax.plot(x, centre, **{"color": colour, "linewidth": 1.7, "marker": "o" if len(x) == 1 else ""} | line)[0]
 
 

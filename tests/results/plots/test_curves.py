@@ -44,6 +44,11 @@ def test_a_metric_logged_now_and_then_is_drawn_only_there():
     assert result.plot().lines[0].get_xdata().tolist() == [500, 1000]
 
 
+def test_smoothing_averages_each_run_over_its_neighbouring_points_and_adds_none():
+    result = staged(curves=lambda runs: np.tile([0, 6, 0, 3, 9, 99, 99, 99, 99, 99], (4, 1)), iteration=500)
+    np.testing.assert_allclose(result.plot(smooth=3).lines[0].get_ydata(), [3, 2, 3, 4, 6])
+
+
 def test_a_curve_stops_where_its_runs_did():
     ax = staged(RATES, iteration=lambda runs: np.array([1000, 300, 0])[runs.configuration]).plot()
     assert [len(line.get_xdata()) for line in ax.lines] == [10, 3, 0]
@@ -117,6 +122,7 @@ def test_names_are_neither_formulas_nor_hidden_and_never_squeeze_the_plot():
         ({"metric": "td_eror"}, "did you mean 'td_error'"),
         ({"color": "gamma"}, "Unknown swept setting 'gamma'"),
         ({"color": "learning_rate", "top": 2}, "not both"),
+        ({"smooth": 0}, "smooth must be"),
         ({"top": 9}, "top must be at most 8"),
         ({"by": "best"}, "Unknown measure"),
         ({"ax": []}, "ax= holds 0"),

@@ -29,6 +29,12 @@ def test_listed_values_stand_side_by_side():
     np.testing.assert_allclose(ax.lines[1].get_xydata(), [[0, 0.7], [1, 1.19]])
 
 
+def test_a_few_configurations_show_their_intervals():
+    result = staged({"gamma": [0.5, 0.9]})
+    (bars,) = result.plot_settings().collections
+    np.testing.assert_allclose(np.array(bars.get_segments())[..., 1], result.summary()[["ci_low", "ci_high"]])
+
+
 def test_scores_from_other_budgets_are_set_apart_and_get_no_median():
     def score(runs):
         return np.where(runs.configuration == 0, np.nan, runs.epsilon)
