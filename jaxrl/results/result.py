@@ -25,7 +25,7 @@ from jaxrl.results.plots.heatmap import heatmap
 from jaxrl.results.plots.lineage import plot_lineage
 from jaxrl.results.plots.settings import plot_settings
 from jaxrl.results.report import write_report
-from jaxrl.storage.files import from_arrays
+from jaxrl.storage.files import from_arrays, read_arrays
 from jaxrl.storage.folder import Folder
 
 Where = Mapping[str, Any]
@@ -43,13 +43,21 @@ class Result:
     """A sweep's runs, curves and policies. `where` arguments select by column, as in `{"env.length": 0.5}`."""
 
     def __init__(self, plan: Plan, ledger: Ledger, init: Any = None) -> None:
-        self.plan, self.ledger, self.init = plan, ledger, init
+        self.plan, self.ledger, self._init = plan, ledger, init
         self.timing = Timing()
         self._summaries: dict[str, pd.DataFrame] = {}
 
     @property
     def folder(self) -> Path | None:
         return None if self.ledger.folder is None else self.ledger.folder.path
+
+    @property
+    def init(self) -> Any:
+        """The state that every run began from, if the sweep was given one."""
+        if self._init is None and self.plan.init_checksum is not None and self.ledger.folder is not None:
+            stored = read_arrays(self.ledger.folder.init, "init")[1]
+            self._init = from_arrays(stored, _learned.eval_shape(*self.plan.build(0)))
+        return self._init
 
     @functools.cached_property
     def configurations(self) -> pd.DataFrame:

@@ -22,6 +22,7 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
         self.specification = self.path / "sweep.json"
+        self.init = self.path / "init.safetensors"
         self.results = self.path / "results"
         self.checkpoints = self.path / "checkpoints"
         self.stopped = self.path / "stopped.safetensors"

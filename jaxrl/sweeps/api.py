@@ -138,7 +138,6 @@ def confirm(
     """
     old = result.plan
     require(not result.ledger.has_lineage, "A population's settings change as it trains, so none can be confirmed.")
-    require(old.init_checksum is None or result.init is not None, "This sweep began from an init, which is not stored.")
     summary = result.summary(by)
     leaders = summary.configuration[(summary["rank"] <= whole_number("top", top)) & summary.iqm.notna()]
     require(len(leaders) > 0, "No configuration has a score to confirm.")

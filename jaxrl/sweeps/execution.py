@@ -17,6 +17,7 @@ from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import Plan
 from jaxrl.results.result import Result, Timing
 from jaxrl.storage.checkpoints import Checkpoints
+from jaxrl.storage.files import to_arrays, write_arrays
 from jaxrl.storage.folder import Folder
 from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, require_host_room
 from jaxrl.sweeps.progress import Progress
@@ -127,6 +128,8 @@ def _open(
         prepared = prepare(plan, init, has_folder=True)
     if has_new_runs:
         folder.write_specification(plan.to_json())
+    if init is not None and not folder.init.exists():
+        write_arrays(folder.init, "init", {}, to_arrays(init))
     return plan, *prepared
 
 

@@ -58,8 +58,9 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
             f"The runs in {folder} were chosen against each other, so none can be added; use another folder."
         )
 
-    if (before := stored.versions.get("jaxlib")) != (now := request.versions["jaxlib"]):
-        warnings.warn(f"{folder} was begun with jaxlib {before}, and {now} may round differently.", stacklevel=2)
+    for package in ("jaxrl", "jaxlib", "optax", "flax"):
+        if (before := stored.versions.get(package)) != (now := request.versions[package]):
+            warnings.warn(f"{folder} was begun with {package} {before}, and {now} may train differently.", stacklevel=2)
 
     # Stored configurations and runs keep their numbers, and the new ones follow.
     order = np.concatenate([kept, np.setdiff1d(np.arange(len(request.configurations)), kept)]).astype(int)

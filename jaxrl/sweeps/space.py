@@ -75,6 +75,7 @@ def expand(space: SearchSpace, samples: int | None, sampler: str, seed: int, cop
 
     Lists are crossed as a grid; distributions are drawn together `samples` times, and crossed with that grid.
     """
+    require(sampler != "optuna", "In Python, a search with Optuna is jaxrl.optimize, with trials in place of samples.")
     if sampler not in SAMPLERS:
         raise unknown("sampler", sampler, SAMPLERS)
     if space is not None and not isinstance(space, Mapping):
@@ -96,6 +97,14 @@ def expand(space: SearchSpace, samples: int | None, sampler: str, seed: int, cop
     draws = [dict(zip(sorted(drawn), values)) for values in zip(*columns)] or [{}]
     order = dict.fromkeys(space or {})
     return [order | dict(zip(grid, values)) | draw for draw in draws for values in itertools.product(*grid.values())]
+
+
+def as_distributions(space: Mapping[str, Any]) -> dict[str, Interval | Choice]:
+    """The space with nothing left to cross: each list, and each single value, becomes a choice."""
+    return {
+        name: values if isinstance(values, Interval | Choice) else Choice(tuple(_listed(name, values)))
+        for name, values in space.items()
+    }
 
 
 def spans(space: SearchSpace, configurations: Iterable[Mapping[str, Any]]) -> dict[str, Span]:
