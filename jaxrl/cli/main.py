@@ -1,6 +1,7 @@
 """The entry point. Commands import JAX only once they run, so that help and usage errors come at once."""
 
 import sys
+import warnings
 
 import typer
 
@@ -29,7 +30,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input exits with status 2, and a file that cannot be written with 1."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="jaxrl", obj=arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(arguments, prog_name="jaxrl", obj=arguments)
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -35,5 +35,9 @@ def join_hosts(detect: bool, coordinator: str | None, processes: int | None, pro
     elif (coordinator, processes, process_id) != (None, None, None):
         raise InputError("Give all of --coordinator, --processes and --process-id, or else --distributed alone.")
     elif detect:
-        jax.distributed.initialize()
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            advice = "launch with srun or mpirun, or give --coordinator, --processes and --process-id"
+            raise InputError(f"--distributed found no cluster ({str(error).rstrip('.')}); {advice}.") from None
     return jax.process_index() == 0

@@ -22,7 +22,7 @@ from jaxrl.core.text import parse_value
 STRATEGY_PREFIX = "strategy."
 NUMBERS = (
     *("steps", "samples", "search_seed", "log_points", "eval_episodes", "eval_max_steps", "evaluations", "keep"),
-    *("tile_width", "save_seconds"),
+    *("tile_width", "save_seconds", "batch"),
 )
 By = Annotated[str | None, Option(metavar="score|auc", help="Rank by final score, or by area under the curve.")]
 Out = Annotated[str | None, Option(metavar="DIR", help="Folder to save in and resume from; one under runs/ if unset.")]
@@ -44,7 +44,8 @@ def sweep(
     out: Out = None,
     save: Annotated[bool, Option(help="Whether to save at all.")] = True,
     samples: Annotated[str | None, _number("Draws from the distributions among the settings.")] = None,
-    sampler: Annotated[str | None, Option(metavar="sobol|random", help="How they are drawn.")] = None,
+    sampler: Annotated[str | None, Option(metavar="sobol|random|optuna", help="How they are drawn.")] = None,
+    batch: Annotated[str | None, _number("With optuna: the trials that are trained together.")] = None,
     search_seed: Annotated[str | None, _number("Seed of those draws.")] = None,
     strategy: Annotated[
         str | None, Option(metavar="halving|population", help="Its settings are given as in strategy.rungs=4.")
@@ -71,6 +72,8 @@ def sweep(
     """Train every combination of the settings, and rank them. The same command resumes."""
     runtime.keep_compiled_programs()
     is_first = runtime.join_hosts(distributed, coordinator, processes, process_id)
+    from jaxrl.cli import optimizing
+
     typed = {name: parse_value(text) for name in NUMBERS if (text := context.params[name]) is not None}
     typed |= {name: text for name in ("out", "sampler", "strategy", "init", "by") if (text := context.params[name])}
     typed |= {"seeds": parsing.seeds(seeds)} if seeds is not None else {}
@@ -80,18 +83,25 @@ def sweep(
     by, out = _measure(arguments.pop("by", None)), arguments.pop("out", None)
     if "out" in typed and not save:
         raise InputError("Give --out or --no-save, not both.")
+    exact, save = arguments.pop("exact", False) or exact, (arguments.pop("save", True) or "out" in typed) and save
+    if not (is_optuna := arguments.get("sampler") == "optuna") and "batch" in arguments:
+        raise InputError("batch needs --sampler optuna.")
     if exact:
         _require_finite(arguments["env"])
     if "init" in arguments:
         arguments["init"] = jaxrl.load(arguments["init"], parsing.own_objects(like)).state()
-    out = (out or _default_folder(arguments)) if save else None
+    out = (out or _default_folder(arguments | ({"by": by} if is_optuna else {}))) if save else None
     if dry_run:
         arguments.pop("save_seconds", None)
-        estimate = jaxrl.dry_run(**arguments, out=out)
+        estimate = jaxrl.dry_run(**optimizing.drawn_instead(arguments) if is_optuna else arguments, out=out)
         printing.print_json(**estimate._asdict()) if as_json else print(estimate)
         return
+    command = shlex.join(["jaxrl", *context.obj])
     with _exiting_on_interrupt():
-        result = jaxrl.sweep(**arguments, out=out, command=shlex.join(["jaxrl", *context.obj]))
+        if is_optuna:
+            result = optimizing.optimize(arguments, by, out, command)
+        else:
+            result = jaxrl.sweep(**arguments, out=out, command=command)
     if is_first:
         _show(result, by, as_json, exact)
 
@@ -179,9 +189,15 @@ def _default_folder(arguments: dict[str, Any]) -> Path:
 
     agents, envs = arguments["agent"], {name: jaxrl.make(env) for name, env in arguments["env"].items()}
     own = [item for item in (*agents.values(), *arguments["env"].values()) if not isinstance(item, str)]
-    deciding = {name: value for name, value in arguments.items() if name not in ("save_seconds", "init", "env")}
+    # Agents go by their fingerprints, since the repr of a function in one holds an address that differs every time.
+    apart = ("save_seconds", "init", "env", "agent")
+    deciding = {name: value for name, value in arguments.items() if name not in apart}
     sources = [Path(inspect.getfile(type(item))).read_bytes() for item in own if type(item).__module__[:6] != "jaxrl."]
-    identity = repr(sorted(deciding.items())), fingerprint([envs, arguments.get("init")]), sources
+    identity = (
+        repr(sorted(deciding.items())),
+        fingerprint([[*agents.items()], [*envs.items()], arguments.get("init")]),
+        sources,
+    )
     label = "-".join(Path(name.split(":")[-1]).stem for name in (*agents, *envs))
     return Path(
         "runs", re.sub(r"[^\w-]+", "_", label)[:60] + "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:6]

@@ -6,7 +6,6 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,18 +16,20 @@ from jaxrl.core.settings import require
 from jaxrl.envs.registry import EnvLike
 from jaxrl.interop.extras import needing
 from jaxrl.results import ranking
-from jaxrl.results.plan import ENV_PREFIX
+from jaxrl.results.plan import ENV_PREFIX, Plan, available
 from jaxrl.results.result import Result
 from jaxrl.results.tables import label
 from jaxrl.storage.descriptions import fingerprint
+from jaxrl.storage.folder import Folder
 from jaxrl.sweeps import planning
 from jaxrl.sweeps.api import dry_run, sweep
-from jaxrl.sweeps.space import MAX_CONFIGURATIONS, Choice, Interval, expand
+from jaxrl.sweeps.space import MAX_CONFIGURATIONS, Choice, Interval, as_distributions
 
 if TYPE_CHECKING:
     import optuna
 
 Suggest = Callable[["optuna.Trial"], Mapping[str, Any]]
+Known = dict[str, tuple[int, dict[str, Any]]]  # each configuration's number and settings, by its agent's fingerprint
 
 
 def optimize(
@@ -43,13 +44,14 @@ def optimize(
     study: "optuna.Study | None" = None,
     search_seed: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    like: Any = None,
     callback: Callable[[Any], None] | None = None,
     **arguments: Any,
 ) -> "optuna.Study":
     """Add `trials` trials to an Optuna study, `batch` at a time, and return the study.
 
     A trial's value is the interquartile mean of its seeds, and it fails if any of them diverges. Its user
-    attributes are `settings`, `configuration` (its number in its batch) and, with `out`, that batch's `folder`.
+    attributes are `settings` and, with `out`, `configuration`: its number in the saved sweep.
 
     Args:
         space: For each agent setting `uniform`, `log_uniform`, `choice`, a list to choose from, or one value. Or a
@@ -57,7 +59,8 @@ def optimize(
         by: What to maximise: the final "score", or "auc".
         study: A study that maximises, for your own sampler or storage. By default, a new one with the TPE sampler.
         search_seed: The seed of that default sampler; 0 if left out.
-        out: A folder in which each batch saves its sweep.
+        out: A folder for one sweep, which each batch extends. Settings that it holds are not trained again.
+        like: To resume `out`, any functions or networks that a `space` which is a function has chosen.
         callback: As in `sweep`, with the runs numbered on from one batch to the next.
         arguments: Others of `sweep`, such as `steps`.
     """
@@ -77,21 +80,22 @@ def optimize(
     # A mistake in the arguments must not cost a stored study a batch of failed trials.
     dry_run(agent, env, **{name: x for name, x in arguments.items() if name not in ("progress", "save_seconds")})
     study = _study(study, search_seed)
+    saved = {} if out is None else _saved_configurations(Folder(out), base.agent, [base.agent, space, like])
 
     for done in range(0, trials, batch):
         asked: list[optuna.Trial] = []
         try:
             asked.extend(study.ask() for _ in range(min(batch, trials - done)))
-            configurations = _configurations(base.agent, asked, suggest)
-            folder = None if out is None else Path(out) / f"trials-{asked[0].number:05}"
-            numbered = callback and functools.partial(_renumbered, callback, asked[0].number * len(seed_list))
-            result = sweep(agent, env, configurations, seeds=seed_list, out=folder, callback=numbered, **arguments)
-            values = _values(result, by)
-            while asked:
+            known, first_run = ({}, asked[0].number * len(seed_list)) if out is None else (saved, 0)
+            numbers = [_enter(base.agent, trial, suggest, known) for trial in asked]
+            listed = [settings for _, settings in known.values()]
+            numbered = callback and functools.partial(_renumbered, callback, first_run)
+            values = _values(sweep(agent, env, listed, seeds=seed_list, out=out, callback=numbered, **arguments), by)
+            for number in numbers:
                 trial = asked.pop(0)
-                if folder is not None:
-                    trial.set_user_attr("folder", str(folder))
-                if math.isfinite(value := values[trial.user_attrs["configuration"]]):
+                if out is not None:
+                    trial.set_user_attr("configuration", number)
+                if math.isfinite(value := values[number]):
                     study.tell(trial, value)
                 else:
                     study.tell(trial, state=TrialState.FAIL)
@@ -121,13 +125,10 @@ def _suggester(agent: Agent, space: Any) -> Suggest:
     """A space as a function of a trial. Its choices and the ends of its ranges are checked before any is tried."""
     require(isinstance(space, Mapping), "The space is a dictionary of settings, or a function of an optuna.Trial.")
     _require_agent_settings(agent, space)
-    parts: dict[str, Interval | Choice] = {}
-    for name, values in space.items():
-        if not isinstance(values, Interval | Choice):
-            values = Choice(tuple(point[name] for point in expand({name: values}, None, "sobol", 0, copies=1)))
+    parts = as_distributions(space)
+    for name, values in parts.items():
         for value in values.values if isinstance(values, Choice) else values.at(np.array([0.0, 1.0])):
             agent.convert(name, value)
-        parts[name] = values
     is_open = any(isinstance(part, Interval) or len(part.values) > 1 for part in parts.values())
     require(is_open, "The space leaves Optuna nothing to choose; give a range or several values.")
     return lambda trial: {name: _suggest(trial, name, part) for name, part in parts.items()}
@@ -155,18 +156,20 @@ def _require_agent_settings(agent: Agent, names: Iterable[Any]) -> None:
             raise unknown(f"{type(agent).__name__} setting", name, agent.fields)
 
 
-def _configurations(agent: Agent, trials: list["optuna.Trial"], suggest: Suggest) -> list[dict[str, Any]]:
-    """The distinct settings that the trials ask for. Trials that ask for the same share their runs."""
-    distinct: dict[str, tuple[int, dict[str, Any]]] = {}
-    for trial in trials:
-        given = suggest(trial)
-        require(isinstance(given, Mapping), f"The space must return a dictionary of settings, not {given!r}.")
-        _require_agent_settings(agent, given)
-        built = agent.replace(**given)
-        settings = {name: getattr(built, name) for name in given}
-        trial.set_user_attr("settings", json.loads(json.dumps(settings, default=label)))
-        trial.set_user_attr("configuration", distinct.setdefault(fingerprint(built), (len(distinct), settings))[0])
-    return [settings for _, settings in distinct.values()]
+def _saved_configurations(folder: Folder, agent: Agent, like: Any) -> Known:
+    stored = Plan.from_json(folder.read_specification(), like).configurations if folder.specification.exists() else []
+    return {fingerprint(available(agent, settings)): (number, settings) for number, (_, settings) in enumerate(stored)}
+
+
+def _enter(agent: Agent, trial: "optuna.Trial", suggest: Suggest, known: Known) -> int:
+    """The number of the trial's configuration, added to `known` if new. Trials that ask for the same share runs."""
+    given = suggest(trial)
+    require(isinstance(given, Mapping), f"The space must return a dictionary of settings, not {given!r}.")
+    _require_agent_settings(agent, given)
+    built = agent.replace(**given)
+    settings = {name: getattr(built, name) for name in given}
+    trial.set_user_attr("settings", json.loads(json.dumps(settings, default=label)))
+    return known.setdefault(fingerprint(built), (len(known), settings))[0]
 
 
 def _values(result: Result, by: str) -> list[float]:

@@ -1,13 +1,17 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import jaxrl
+from tests.sweeps.common import chunks_of
 
 SWEEP = "sweep q-learning Pits-v0 learning_rate=0,0.5 --seeds 4"
 OWN_CODE = """
@@ -53,8 +57,71 @@ def test_search_then_confirm_then_continue(command):
     assert sorted(run["steps"] for run in runs) == [10_000] * 4 + [20_000] * 4
     confirmed = json.loads(command("confirm a --seeds 4 --top 2 --json").out)
     assert {run["seed"] for run in confirmed["runs"]} == {2, 3, 4, 5}
-    continued = command("train q-learning Pits-v0 learning_rate=0 --init a --seeds 8 --no-save --exact --json")
+    continued = command("train q-learning Pits-v0 learning_rate=0 --init a --seeds 8 --out b --exact --json")
     assert json.loads(continued.out)["summary"][0]["mean_gap"] == pytest.approx(0, abs=1e-5)
+    # It learns nothing, so only the stored init can give this score.
+    assert json.loads(command("confirm b --seeds 8 --json").out)["summary"][0]["iqm"] == pytest.approx(0.9)
+
+
+def test_a_search_with_optuna_is_saved_as_one_sweep_that_resumes(command):
+    search = "sweep q-learning Pits-v0 'learning_rate=uniform(0.2,1)' epsilon=0.2,0.3 env.goal_reward=2 --seeds 2"
+    search += " --sampler optuna --samples 4 --batch 2 --json"
+    assert json.loads(command(f"{search} --dry-run").out)["runs"] == 8
+    first, again = (json.loads(command(search).out) for _ in range(2))
+    assert len(first["runs"]) == 8 and first["summary"][0]["iqm"] == pytest.approx(1.9)
+    assert again == first
+
+    Path("e.toml").write_text(
+        'agent = "q-learning"\nenv = "Pits-v0"\nseeds = 2\nsampler = "optuna"\nsamples = 4\n'
+        "[space]\nlearning_rate = { uniform = [0.2, 1] }\nepsilon = [0.2, 0.3]\nenv.goal_reward = 2\n"
+    )
+    assert json.loads(command("sweep e.toml --batch 2 --json").out)["runs"] == first["runs"]
+
+
+def test_without_optuna_the_command_says_what_to_install(command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    monkeypatch.delitem(sys.modules, "optuna.trial", raising=False)
+    status, _, err = command("sweep q-learning Pits-v0 epsilon=0.1,0.2 --sampler optuna --samples 2")
+    assert status == 2 and "pip install optuna" in err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_sets_the_exit_status(command, number):
+    def send(chunk, runner):
+        if chunk == 3:
+            signal.pthread_kill(threading.main_thread().ident, number)
+        assert chunk < 3 or runner.trainer.stop.wait(60)
+
+    with chunks_of(100, send):
+        status, _, err = command(f"{SWEEP} --out a")
+    assert (status, err) == (128 + number, "Stopped early. Saved in a; the same command resumes.\n")
+    done = jaxrl.load("a").runs.steps.sum()
+    assert json.loads(command(f"{SWEEP} --out a --json").out)["timing"]["steps"] == 160_000 - done < 160_000
+
+
+def test_a_damaged_file_is_one_line_of_warning(command):
+    command(f"{SWEEP} --out a")
+    next(Path("a/results/host-0").iterdir()).write_bytes(b"")
+    status, _, err = command(f"{SWEEP} --out a")
+    assert status == 0 and err.startswith("Warning: a/results") and err.count("\n") == 1
+
+
+def test_an_own_agent_that_holds_a_function_finds_its_folder_again(command):
+    Path("holder.py").write_text(
+        "import jaxrl\n\nclass Holder(jaxrl.QLearning):\n    rule: object = jaxrl.static(None)\n\n"
+        "agent = Holder(rule=lambda x: x)\n"
+    )
+    loaded = []  # kept, so that the second function cannot take the address of the first
+    for _ in range(2):
+        assert command("train holder.py:agent Pits-v0 --steps 10").status == 0
+        loaded.append(sys.modules.pop("holder"))
+    assert len(list(Path("runs").iterdir())) == 1
+
+
+def test_distributed_outside_a_cluster_says_how_to_launch(command, monkeypatch):
+    monkeypatch.setattr("jax.distributed.initialize", mock.Mock(side_effect=ValueError("No coordinator.")))
+    status, _, err = command(f"{SWEEP} --distributed")
+    assert status == 2 and "found no cluster" in err and "srun" in err
 
 
 def test_an_experiment_file_says_what_the_command_line_does(command):
@@ -90,6 +157,10 @@ def test_code_is_imported_only_when_typed(command):
         ("train ppo CartPole-v1 --exact", "finite"),
         ("train ppo CartPole-v1 --processes 2", "--coordinator"),
         ("train ppo CartPole-v1 strategy.rungs=2", "--strategy"),
+        ("sweep ppo CartPole-v1 gamma=0.9,1 --batch 2", "--sampler optuna"),
+        ("sweep ppo CartPole-v1 gamma=0.9,1 --sampler optuna", "how many trials"),
+        ("sweep ppo CartPole-v1 gamma=0.9,1 --sampler optuna --samples 2 --no-save", "folder"),
+        ("sweep ppo CartPole-v1 env.length=1,2 --sampler optuna --samples 2", "easiest env.length"),
         ("train dqn Pendulum-v1", "Discrete actions"),
         ("train q-learning CartPole-v1", "Discrete observations"),
         ("train q-learning ragged.txt --steps 10", "Line 2"),

@@ -129,17 +129,34 @@ def test_a_function_can_define_the_space():
     np.testing.assert_allclose(values(study), expected, atol=1e-6)
 
 
-def test_saved_batches_hold_the_policies_and_the_same_call_trains_nothing_again(tmp_path):
+def test_the_batches_are_saved_as_one_sweep_and_the_same_call_trains_nothing_again(tmp_path):
     rows = []
     study = optimize(trials=8, batch=4, seeds=2, out=tmp_path, callback=rows.append)
     assert sorted({run for chunk in rows for run in chunk.run}) == list(range(16))
-    found = study.best_trial.user_attrs
-    policy = jaxrl.load(found["folder"], like=[Dial(), Target()]).policy(run=2 * found["configuration"])
-    assert policy.action == pytest.approx(study.best_params["position"])
+    saved = jaxrl.load(tmp_path, like=[Dial(), Target()])
+    assert saved.configurations.position.tolist() == positions(study).tolist()
+    assert saved.summary().configuration[0] == study.best_trial.user_attrs["configuration"]
+    assert saved.policy().action == pytest.approx(study.best_params["position"])
 
     rows.clear()
     assert values(optimize(trials=8, batch=4, seeds=2, out=tmp_path, callback=rows.append)) == values(study)
     assert not rows
+    assert values(optimize(trials=12, batch=4, seeds=2, out=tmp_path, callback=rows.append))[:8] == values(study)
+    assert sorted({run for chunk in rows for run in chunk.run}) == list(range(16, 24))
+
+
+def test_an_interrupted_search_goes_on_to_the_same_trials(tmp_path):
+    space = POSITIONS | {"optimizer": optax.sgd}
+
+    def fail_in_the_fourth_batch(rows):  # by when the sampler has left its random start
+        if rows.run.max() >= 12:
+            raise RuntimeError("The logger is down.")
+
+    with pytest.raises(RuntimeError, match="logger"):
+        optimize(space, trials=20, batch=4, out=tmp_path, callback=fail_in_the_fourth_batch)
+    resumed = optimize(space, trials=20, batch=4, out=tmp_path)
+    assert values(resumed) == values(optimize(space, trials=20, batch=4))
+    assert len(jaxrl.load(tmp_path).runs) == 20
 
 
 def test_an_error_leaves_no_trial_running():
