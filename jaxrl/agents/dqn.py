@@ -62,8 +62,8 @@ class DQN(OffPolicyAgent):
     dueling: bool = static(False, "Learn a state's value and each action's advantage apart.")
     distributional: bool = static(False, "Learn the distribution of returns (C51), not only their mean.")
     atoms: int = static(51, "With distributional: the returns that a distribution spreads over.", Range(2, 1_000))
-    value_min: float | None = setting(None, "Lowest target; none for no limit, or with distributional -1/(1 - gamma).")
-    value_max: float | None = setting(None, "Highest target; none for no limit, or with distributional 1/(1 - gamma).")
+    value_min: float | None = setting(None, "Lowest target; none for the lowest that the rewards allow.")
+    value_max: float | None = setting(None, "Highest target; none for the highest that the rewards allow.")
     noisy: bool = static(False, "Explore by learned noise in the weights, as well as by ε.")
     noise_scale: float = setting(0.5, "With noisy: first deviation of a weight, times √inputs.", POSITIVE)
 
@@ -73,20 +73,25 @@ class DQN(OffPolicyAgent):
         self.require_switch("noisy", "noise_scale")
         if self.distributional and (self.value_min is None or self.value_max is None):
             require(self.gamma < 1, "With a gamma of 1, distributional needs value_min and value_max.")
-        low, high = self._value_range
+        low, high = self._value_range()
         require(low is None or high is None or low < high, "value_min must be below value_max.")
 
-    @property
-    def _value_range(self) -> tuple[Any, Any]:
+    def _value_range(self, state: OffPolicyState | None = None) -> tuple[Any, Any]:
+        """Atoms need ends. Unless given, those widen with the largest reward so far, so that no return is cut off."""
+        largest = None if state is None else state.largest_reward
+        size = 1 if state is None or largest is None else jnp.maximum(state.rewards.scale(largest), 1)
+
         def bound(given: float | None, sign: int) -> Any:
-            # No return is larger while rewards stay between -1 and 1.
-            return sign / (1 - self.gamma) if given is None and self.distributional else given
+            return sign * size / (1 - self.gamma) if given is None and self.distributional else given
 
         return bound(self.value_min, -1), bound(self.value_max, 1)
 
     def check(self, env: Env) -> None:
         super().check(env)
         require_space(self, env, "action", Discrete, "SAC, TD3 and PPO take continuous ones")
+
+    def init(self, env: Env, key: Array) -> OffPolicyState:
+        return super().init(env, key)._replace(largest_reward=jnp.float32(0) if self.distributional else None)
 
     def first_params(self, env: Env, key: Array, inputs: Any) -> Any:
         params = self._network(env.action_space).init(key, inputs)
@@ -101,6 +106,8 @@ class DQN(OffPolicyAgent):
             return epsilon_greedy(key, behaviour.values(obs), epsilon), None
 
         envs, steps, _ = state.envs.collect(env, steps_key, self.rollout_steps, act)
+        if state.largest_reward is not None:
+            state = state._replace(largest_reward=jnp.maximum(state.largest_reward, jnp.abs(steps.reward).max()))
         return state._replace(envs=envs), steps
 
     def fit(self, tree: Any, state: OffPolicyState, batch: Batch, key: Array) -> Fit:
@@ -114,7 +121,7 @@ class DQN(OffPolicyAgent):
             return returns.td_target(batch.reward, next_value, batch.terminated, batch.discount)
 
         if online.atoms is None:
-            wanted = jnp.clip(target_for(following), *self._value_range)
+            wanted = jnp.clip(target_for(following), *self._value_range())
             return Fit(losses.half_squared_error(predicted, wanted), predicted - wanted, predicted)
         moved_atoms = target_for(online.atoms.values[:, None]).T
         loss = kl_divergence(online.atoms.project(moved_atoms, jax.nn.softmax(following)), predicted)
@@ -133,7 +140,7 @@ class DQN(OffPolicyAgent):
             moments=state.observer.moments,
             epsilon=self.epsilon,
             dueling=self.dueling,
-            atoms=Atoms.between(*self._value_range, self.atoms) if self.distributional else None,
+            atoms=Atoms.between(*self._value_range(state), self.atoms) if self.distributional else None,
         )
 
     def _network(self, actions: Space) -> Network:

@@ -44,6 +44,7 @@ class OffPolicyState(NamedTuple):
     replay: Replay
     actor: Any = None  # for agents that have one
     noise: Any = None  # exploration that carries over from step to step
+    largest_reward: Array | None = None  # in size, for agents whose values have a range
 
 
 class Fit(NamedTuple):
