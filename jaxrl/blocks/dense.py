@@ -45,8 +45,8 @@ def _product(left: Array, right: Array, precision: str) -> Array:
     if _is_narrow(inner):  # written out, it fuses with the activation
         return functools.reduce(jnp.add, (left[:, k, None] * right[k] for k in range(inner)))
     if not on_cpu():
-        if _is_narrow(min(rows, columns)):
-            return jnp.sum(left[:, :, None] * right, axis=1)
+        if _is_narrow(columns):  # as a sum along rows, it fuses with the layer before
+            return jnp.sum(left[:, None, :] * right.T, axis=2)
         return jnp.dot(left, right, precision=precision)
     # A call into the matrix library costs a microsecond, while XLA compiles products with a vector in line.
     # A CPU multiplies in float32 whatever the precision, and naming one turns those fast loops off.

@@ -8,8 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import keys, trees
-from jaxrl.core.compiling import spread
+from jaxrl.core.compiling import on_cpu, spread
+from jaxrl.core.packing import Packed
 from jaxrl.envs.base import Env, EnvState
+
+# An accelerator pays for each kernel that it launches: one for every field stored, and one to count each step.
+UNROLL = 8
 
 
 class Transition(NamedTuple):
@@ -61,12 +65,13 @@ class EnvBatch(NamedTuple):
         The transitions and those extras come back as [time, env, ...].
         """
 
-        def advance(envs: EnvBatch, step_keys: Array) -> tuple[EnvBatch, tuple[Transition, Any]]:
+        def advance(envs: EnvBatch, step_keys: Array) -> tuple[EnvBatch, Any]:
             action, extras = act(envs.obs, step_keys[0])
             envs, transition = envs.step(env, step_keys[1], action)
-            return envs, (transition, extras)
+            return envs, (transition, extras) if on_cpu() else Packed.pack((transition, extras), leading_axes=1)
 
-        envs, (transitions, extras) = jax.lax.scan(advance, self, jax.random.split(key, (steps, 2)))
+        envs, kept = jax.lax.scan(advance, self, jax.random.split(key, (steps, 2)), unroll=1 if on_cpu() else UNROLL)
+        transitions, extras = kept if on_cpu() else kept.unpack()
         return envs, transitions, extras
 
 
