@@ -29,4 +29,4 @@ class A2C(ActorCritic):
         samples, metrics = self.judge(state, rollout, self.gae_lambda)
         loss, samples = functools.partial(self.batch_loss, state), trees.merge_leading(samples)
         state, figures = self.descend(loss, state, samples, learn_key, clock, epochs=1, minibatches=1)
-        return state, {**metrics, **figures}
+        return state.having_seen(samples.obs), {**metrics, **figures}

@@ -63,6 +63,13 @@ class ActorCritic(OnPolicyAgent):
         None, "Correlation of continuous actions' noise from one step to the next; none for independent.", FRACTION
     )
 
+    def validate(self) -> None:
+        super().validate()
+        require(
+            self.steps_per_iteration > 1 or not self.normalize_advantages,
+            "normalize_advantages would turn a rollout's only advantage into 0; set it to false.",
+        )
+
     def check(self, env: Env) -> None:
         super().check(env)
         require(isinstance(env.action_space, Box | Discrete), f"{type(self).__name__} needs Discrete or Box actions.")
@@ -139,7 +146,7 @@ class ActorCritic(OnPolicyAgent):
 
         envs, steps, (outputs, draw) = state.envs.collect(self.training_env(env), key, self.rollout_steps, act)
         rollout = Rollout(steps, draw, behaviour.distribution(outputs).log_prob(draw))
-        return state.after(envs, steps.obs[0], steps, self.gamma), rollout
+        return state.after(envs, steps, self.gamma), rollout
 
     # Learning.
 

@@ -12,7 +12,7 @@ from jaxrl.blocks.normalizing import RunningReturns
 from jaxrl.blocks.parameters import OptimizerState
 from jaxrl.blocks.replay import Replay
 from jaxrl.core.errors import InputError
-from jaxrl.core.settings import COUNT, FRACTION, NON_NEGATIVE, Settings, setting, static
+from jaxrl.core.settings import COUNT, FRACTION, NON_NEGATIVE, Settings, require, setting, static
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import EnvBatch
 from jaxrl.envs.spaces import Space
@@ -38,6 +38,14 @@ class Agent(Settings):
 
     def check(self, env: Env) -> None:
         """Raise an `InputError` if this agent cannot learn in `env`."""
+
+    def require_effect(self, has_effect: Any, reason: str, *names: str) -> None:
+        """Refuse a change to any of these settings that could have no effect. `reason` ends the message."""
+        for name in names:
+            value, default = getattr(self, name), self.fields[name].default
+            # A stored value may have been a float32.
+            is_default = abs(value - default) < 1e-6 if isinstance(default, float) else value == default
+            require(has_effect | is_default, f"{name} has no effect {reason}.")
 
     def init(self, env: Env, key: Array) -> Any:
         """The state before any learning: a pytree of arrays."""

@@ -44,12 +44,10 @@ class DeepAgent(Agent):
             raise InputError("network's fields must be hashable; give it tuples in place of lists.") from None
         is_factory = self.optimizer is None or callable(self.optimizer)
         require(is_factory, "optimizer must be a function of the learning rate, such as optax.adamw uncalled.")
+        self.require_effect(bool(self.hidden), "without a hidden layer", "activation")
 
     def require_switch(self, switch: str, *names: str) -> None:
-        """Refuse a change to any of these settings while the flag that gives them an effect is off."""
-        for name in () if getattr(self, switch) else names:
-            is_default = abs(getattr(self, name) - self.fields[name].default) < 1e-6  # it may have been a float32
-            require(is_default, f"{name} has no effect unless {switch} is true.")
+        self.require_effect(getattr(self, switch), f"unless {switch} is true", *names)
 
     def check(self, env: Env) -> None:
         if self.normalize_obs:

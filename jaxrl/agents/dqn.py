@@ -69,6 +69,7 @@ class DQN(OffPolicyAgent):
 
     def validate(self) -> None:
         super().validate()
+        self.require_effect(self.exploration_fraction > 0, "with exploration_fraction=0", "epsilon_start")
         self.require_switch("distributional", "atoms")
         self.require_switch("noisy", "noise_scale")
         if self.distributional and (self.value_min is None or self.value_max is None):

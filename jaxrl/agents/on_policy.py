@@ -29,10 +29,13 @@ class OnPolicyState(NamedTuple):
     action_space: Space
     envs: EnvBatch
 
-    def after(self, envs: EnvBatch, obs: Any, steps: Transition, gamma: float) -> "OnPolicyState":
-        """This state once a rollout is collected, with the running statistics brought up to date."""
-        rewards = self.rewards.update(steps.reward, steps.done, gamma)
-        return self._replace(envs=envs, observer=self.observer.update(obs), rewards=rewards)
+    def after(self, envs: EnvBatch, steps: Transition, gamma: float) -> "OnPolicyState":
+        """This state once a rollout is collected, with the rewards' statistics brought up to date."""
+        return self._replace(envs=envs, rewards=self.rewards.update(steps.reward, steps.done, gamma))
+
+    def having_seen(self, obs: Any) -> "OnPolicyState":
+        """Call this after learning, so that networks learn from the very inputs that they acted on."""
+        return self._replace(observer=self.observer.update(obs))
 
 
 class OnPolicyAgent(DeepAgent):

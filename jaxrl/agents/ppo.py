@@ -36,7 +36,7 @@ class PPO(ActorCritic):
         samples, metrics = self.judge(state, rollout, self.gae_lambda)
         loss, samples = functools.partial(self.batch_loss, state), trees.merge_leading(samples)
         state, figures = self.descend(loss, state, samples, shuffle_key, clock, self.epochs, self.minibatches)
-        return state, {**metrics, **figures}
+        return state.having_seen(samples.obs), {**metrics, **figures}
 
     def objective(self, log_prob: Array, sample: Sample) -> tuple[Array, ...]:
         log_ratio = log_prob - sample.log_prob

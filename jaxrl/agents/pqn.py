@@ -47,6 +47,7 @@ class PQN(OnPolicyAgent):
 
     def validate(self) -> None:
         super().validate()
+        self.require_effect(self.exploration_fraction > 0, "with exploration_fraction=0", "epsilon_start")
         self.require_even(self.minibatches)
         require(self.hidden or not self.layer_norm, "layer_norm needs a hidden layer; set it to false.")
 
@@ -66,7 +67,7 @@ class PQN(OnPolicyAgent):
             return epsilon_greedy(key, behaviour.values(obs), epsilon), None
 
         envs, steps, _ = state.envs.collect(env, rollout_key, self.rollout_steps, act)
-        state = state.after(envs, steps.obs, steps, self.gamma)
+        state = state.after(envs, steps, self.gamma)
 
         _, next_value = rollout_values(lambda obs: short_axis.maximum(self.policy(state).values(obs)), steps)
         reward = state.rewards.scale(steps.reward)
@@ -79,7 +80,7 @@ class PQN(OnPolicyAgent):
             trees.merge_leading(Sample(steps.obs, steps.action, target)),
         )
         state, figures = self.descend(loss, state, samples, shuffle_key, clock, self.epochs, self.minibatches)
-        return state, episode_metrics(steps) | figures
+        return state.having_seen(steps.obs), episode_metrics(steps) | figures
 
     def loss(self, state: OnPolicyState, tree: Any, sample: Sample) -> tuple[Array, Array]:
         """The mean loss of a minibatch under the parameters in `tree`, and the mean of each of `figures`."""

@@ -86,7 +86,7 @@ class RecurrentPPO(PPO):
 
         copies = jnp.arange(self.num_envs, dtype=jnp.int32)
         state, figures = self.descend(loss, state, copies, shuffle_key, clock, self.epochs, self.minibatches)
-        return state, {**metrics, **figures}
+        return state.having_seen(samples.obs), {**metrics, **figures}
 
     def replay(self, tree: Any, state: OnPolicyState, obs: Any, memory: Memory, done: Array) -> Prediction:
         """What the parameters in `tree` make of sequences that began with `memory`."""

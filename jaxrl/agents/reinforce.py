@@ -44,4 +44,5 @@ class Reinforce(ActorCritic):
         loss, samples = functools.partial(self.batch_loss, state), trees.merge_leading(samples)
         state, figures = self.descend(loss, state, samples, learn_key, clock, epochs=1, minibatches=1)
         everything = {**metrics, **figures}
-        return state, {name: everything[name] for name in everything if self.baseline or name not in CRITIC_FIGURES}
+        kept = {name: everything[name] for name in everything if self.baseline or name not in CRITIC_FIGURES}
+        return state.having_seen(samples.obs), kept

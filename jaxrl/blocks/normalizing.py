@@ -13,6 +13,7 @@ CLIP = 10.0
 
 def standardize(values: Array) -> Array:
     """`values` with mean 0 and deviation 1; all zeros if they are equal, or there is only one."""
+    values = values - values.ravel()[0]  # so that equal values cancel exactly
     return (values - values.mean()) / (values.std() + 1e-8)
 
 

@@ -58,7 +58,7 @@ def bench(
     require(len(jobs) > 0, "There is nothing to time.")
 
     limit, console = matmul_limit(), Console(stderr=True)
-    is_shown = progress and (console.is_terminal or console.is_jupyter)
+    is_shown = progress and console.is_terminal and not console.is_jupyter
     # Drawn only between jobs, so that the bar takes no time from them.
     jobs = (
         rich.progress.track(jobs, "Timing", auto_refresh=False, console=console, transient=True) if is_shown else jobs
