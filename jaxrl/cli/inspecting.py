@@ -21,7 +21,7 @@ Seed = Annotated[int, Option(metavar="N", help="Seed of the episodes.")]
 def report(
     folder: Annotated[Path, Argument(help="A saved sweep, finished or not.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="The page; report.html in the folder if unset.")] = None,
-    by: Annotated[str, Option(metavar="score|auc", help="What the printed table ranks by.")] = "score",
+    by: Annotated[str, Option(metavar="score|auc", help="What to rank by.")] = "score",
     like: Like = None,
     as_json: Json = False,
 ) -> None:
@@ -29,7 +29,7 @@ def report(
     runtime.keep_compiled_programs()
     result, page = jaxrl.load(folder, parsing.own_objects(like)), out or folder / "report.html"
     result.summary(by)
-    result.report(page)
+    result.report(page, by)
     printing.print_result(result, by, as_json, report=page)
     if not as_json:
         print(f"Wrote {page}")

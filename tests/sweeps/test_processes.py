@@ -36,8 +36,9 @@ def environment(tmp_path_factory):
 def start(environment, tmp_path):
     started = []
 
-    def start(module="worker", devices=1, **arguments):
-        command = [sys.executable, "-m", f"tests.sweeps.{module}", json.dumps({"out": str(tmp_path)} | arguments)]
+    def start(module="worker", devices=1, typed=None, **arguments):
+        words = [f"tests.sweeps.{module}", json.dumps({"out": str(tmp_path)} | arguments)]
+        command = [sys.executable, "-m", *(["jaxrl", *typed.split(), "--out", str(tmp_path)] if typed else words)]
         variables = environment | {"JAX_NUM_CPU_DEVICES": str(devices)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, cwd=Path(__file__).parents[2], env=variables, **pipes))
@@ -77,7 +78,9 @@ def test_a_signal_saves_optimiser_and_replay_for_another_process(start, tmp_path
     assert_same(resumed, whole)
 
 
-@pytest.mark.parametrize("moment", [pytest.param(n, marks=[pytest.mark.slow] * (n not in (1, 2, 3))) for n in range(20)])
+@pytest.mark.parametrize(
+    "moment", [pytest.param(n, marks=[pytest.mark.slow] * (n not in (1, 2, 3))) for n in range(20)]
+)
 def test_a_kill_at_any_moment_resumes_to_the_uninterrupted_result(start, uninterrupted, tmp_path, moment):
     name, chance = list(STRATEGIES)[moment % 3], random.Random(moment)
     if is_in_save := moment % 4 == 3:
@@ -124,10 +127,14 @@ def test_four_devices_give_what_one_does(start, uninterrupted, tmp_path):
     np.testing.assert_allclose(spread.curves, whole.curves, rtol=1e-3, atol=1e-5)
 
 
-def hosts(start, count, each=(), **arguments):
+def free_address():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+def hosts(start, count, each=(), **arguments):
+    address = free_address()
     return [start(host=[address, count, index], **arguments | dict(each).get(index, {})) for index in range(count)]
 
 
@@ -142,6 +149,15 @@ def test_two_hosts_share_a_sweep_and_both_get_all_of_it(start, uninterrupted, tm
     assert 0 < first["steps"] == expected.timing.steps - second["steps"] < expected.timing.steps
     assert sorted(os.listdir(tmp_path / "results")) == ["host-0", "host-1"]
     assert_same(jaxrl.load(tmp_path), expected)
+
+
+def test_two_commands_share_a_sweep_and_only_the_first_prints(start, tmp_path):
+    line = f"train q-learning Pits-v0 --seeds 4 --tile-width 2 --json --coordinator {free_address()} --processes 2"
+    first, second = (start(typed=f"{line} --process-id {index}") for index in range(2))
+    printed = report(first)
+    assert "runs" not in second.communicate()[0] and second.returncode == 0
+    assert printed["timing"]["steps"] == 2 * 20_000 and len(printed["runs"]) == 4
+    assert_same(jaxrl.load(tmp_path), jaxrl.train("q-learning", "Pits-v0", seeds=4, tile_width=2))
 
 
 @pytest.mark.parametrize("then", [1, pytest.param(3, marks=pytest.mark.slow)])
