@@ -92,9 +92,10 @@ class GymnaxEnv(Env):
         return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state), _observed(obs)
 
     def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
-        # gymnax's own `step` resets, which loses the last observation.
-        action = jnp.asarray(action, int) if isinstance(self.action_space, Discrete) else action
+        if isinstance(self.action_space, Discrete):  # in 64-bit mode, gymnax's versions expect different widths
+            action = jnp.asarray(action, jnp.result_type(self.source.action_space(self.params).dtype))
         same_key = jax.random.clone(key)
+        # gymnax's own `step` resets, which loses the last observation.
         obs, after, reward, done, info = self.source.step_env(key, state, action, self.params)
         # Before 1.0, `done` includes the time limit. The same step without a limit tells whether the episode really
         # ended, and the compiler does the work that the two share only once.

@@ -116,7 +116,7 @@ def test_a_sweep_over_params_learns_saves_and_refuses_another_environment(tmp_pa
     np.testing.assert_allclose(result.runs.score, [0.9, 0.6], atol=1e-5)  # the treasure, less the cost of reaching it
     loaded = jaxrl.load(tmp_path, like=env)
     assert loaded.env(run=1) == env.replace(unscaled_move_cost=0.4)
-    assert loaded.policy(run=1)(env.reset(KEY)[1]) == 1
+    assert loaded.policy(run=1)(env.reset(KEY)[1]) == env.source.action_mapping[0, 0]  # the move to the right
     assert run(size=2)[1].timing.steps == 0
     with pytest.raises(jaxrl.InputError, match="holds a sweep with env GymnaxDeepSea"):
         run(size=3)

@@ -138,7 +138,9 @@ def _draw_lines(ax: "Axes", curves: _Curves, rows: pd.DataFrame, colours: Any, *
 def _draw_leaders(ax: "Axes", curves: _Curves, ranked: pd.DataFrame, names: list[str], top: int) -> None:
     entries = []
     for place, colour in zip(range(min(top, len(ranked))), style.COLOURS):
-        line = style.draw_band(ax, *curves.of(ranked.index[place]), colour, style.BAND_OPACITY / 2, zorder=3 - place / 10)
+        line = style.draw_band(
+            ax, *curves.of(ranked.index[place]), colour, style.BAND_OPACITY / 2, zorder=3 - place / 10
+        )
         entries.append((line, _label(ranked.iloc[[place]], names)))
     if others := len(ranked.iloc[top:]):
         sample = selection.spread(ranked.iloc[top:], MAX_LINES)

@@ -77,7 +77,7 @@ def heatmap(
     if sum(map(len, cells)) < len(table):
         label += f", best over {others[0]}" if len(others) == 1 else ", best in each cell"
     if any((one.is_partial & one.iqm.notna()).any() for one in cells):
-        label += "\nhatched: before the end of the budget"
+        label += "\nhatched: part of the budget"
     # Scores from different environments share no scale.
     for panels in [[one] for one in range(count)] if "env" in facets else [list(range(count))]:
         norm = style.colour_scale(pd.concat(cells[one].iqm for one in panels))

@@ -80,7 +80,7 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, is_one_task: bool) -> dict
     kind = "whole budget" if scored.is_partial.any() else "configuration"
     share = f"{len(sample):,} of {len(table):,}" if len(sample) < len(table) else kind
     for label, rows, colour in (
-        ("stopped early", scored[scored.is_partial], style.FAINT),
+        ("part of the budget", scored[scored.is_partial], style.FAINT),
         (share, scored[~scored.is_partial], style.BLUE),
     ):
         if len(rows):

@@ -51,8 +51,8 @@ def test_tasks_never_share_a_cell_nor_environments_a_scale():
 def test_random_values_are_binned_on_their_own_scales():
     space = {"learning_rate": jaxrl.log_uniform(1e-4, 1), "epsilon": jaxrl.uniform(0, 1)}
     scores = cells(staged(space, lambda runs: np.log10(runs.learning_rate), samples=1024, seeds=1).heatmap(*XY))
-    assert scores.shape == (12, 12)
-    np.testing.assert_allclose(scores.max(axis=0), np.linspace(-4, 0, 13)[1:], atol=0.02)
+    assert scores.shape == (10, 10)
+    np.testing.assert_allclose(scores.max(axis=0), np.linspace(-4, 0, 11)[1:], atol=0.02)
 
 
 def test_settings_that_are_not_numbers_keep_their_order():

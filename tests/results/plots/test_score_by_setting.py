@@ -41,7 +41,7 @@ def test_scores_from_other_budgets_are_set_apart_and_get_no_median():
 
     result = staged(SPACE, score, samples=32, iteration=lambda runs: np.where(runs.configuration < 20, 300, 1000))
     ax = result.plot_settings("epsilon")
-    assert key_of(ax) == ["stopped early", "whole budget", "diverged", "best"]
+    assert key_of(ax) == ["part of the budget", "whole budget", "diverged", "best"]
     assert [len(line.get_xdata()) for line in ax.lines] == [19, 12, 1, 1]
 
 
