@@ -1,7 +1,6 @@
 """Set-up for the tests of agents with replay."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 import jaxrl
@@ -10,33 +9,11 @@ from jaxrl.blocks.replay import Batch
 from tests import probes
 
 KEY = jax.random.key(0)
-PROBES = (probes.OneReward, probes.Endless, probes.Delayed, probes.Matching)
 STATES = np.arange(2, dtype=np.int32)
 
 
-class AnyProbe(probes.Probe):
-    """The probe at a traced position in PROBES, so that an agent compiles once for all of them."""
-
-    which: int = 0
-
-    def reset(self, key):
-        return self._choose([probe.reset(key) for probe in self._probes()], lambda state, obs: (state.inner, obs))
-
-    def step(self, key, state, action):
-        timed = jaxrl.EnvState(state, jnp.int32(0))
-        steps = [probe.step(key, timed, action) for probe in self._probes()]
-        return self._choose(steps, lambda state, step: (state.inner, step))
-
-    def _probes(self):
-        return [probe(continuous=self.continuous) for probe in PROBES]
-
-    def _choose(self, outcomes, untimed):
-        return jax.tree.map(lambda *leaves: jnp.stack(leaves)[self.which], *(untimed(*one) for one in outcomes))
-
-
-def fit_probe(agent, probe, steps, continuous=False):
-    env = AnyProbe(which=PROBES.index(probe), continuous=continuous, max_steps=5)
-    return jaxrl.fit(agent, env, KEY, steps=steps, log_points=4)
+def fit_probe(agent, probe, steps, **settings):
+    return jaxrl.fit(agent, probes.AnyProbe.of(probe, **settings), KEY, steps=steps, log_points=4)
 
 
 def blank_state(agent, env):

@@ -73,3 +73,31 @@ class Counter(Probe):
 
     def step(self, key, state, action):
         return state + 1, jaxrl.Step(state + 1, 1.0)
+
+
+KNOWN_VALUES = (OneReward, Endless, Delayed, Matching)
+
+
+class AnyProbe(Probe):
+    """The probe at a traced position in KNOWN_VALUES, so that an agent compiles once for all of them."""
+
+    max_steps: int | None = jaxrl.setting(5)
+    position: int = 0
+    pay: float = 1.0  # multiplies every reward
+
+    @classmethod
+    def of(cls, probe, **settings):
+        return cls(position=KNOWN_VALUES.index(probe), **settings)
+
+    def reset(self, key):
+        return self._choose([probe.reset(key) for probe in self._probes()])
+
+    def step(self, key, state, action):
+        state, step = self._choose([probe.step(key, state, action) for probe in self._probes()])
+        return state, step._replace(reward=self.pay * step.reward)
+
+    def _probes(self):
+        return [probe(max_steps=None, continuous=self.continuous) for probe in KNOWN_VALUES]
+
+    def _choose(self, outcomes):
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves)[self.position], *outcomes)

@@ -5,6 +5,7 @@ import pytest
 
 import jaxrl
 from tests import probes
+from tests.agents.tasks import SHORTEST_ROUTE, SMALL_GRID, scores
 from tests.off_policy import KEY, STATES, blank_state, fit_batch, fit_probe, from_0_to_1, linear, pack
 
 SMALL = {"hidden": (16,), "num_envs": 4, "batch_size": 32, "buffer_size": 400, "learning_starts": 40, "gamma": 0.9}
@@ -73,6 +74,12 @@ def test_values_on_probes(name, probe, values):
     np.testing.assert_allclose(learned[: len(values)], values, rtol=0.03)
 
 
+def test_atoms_widen_to_the_returns_of_larger_rewards():
+    agent = AGENTS["rainbow"].replace(value_min=None, value_max=None)
+    state, _ = fit_probe(agent, probes.Endless, 8_000, pay=5)
+    np.testing.assert_allclose(agent.policy(agent.learned(state)).values(STATES[:1]), 50, rtol=0.03)
+
+
 def test_noise_explores_without_epsilon_and_the_greedy_policy_has_none():
     agent = AGENTS["rainbow"].replace(epsilon=0, epsilon_start=0, learning_rate=0, noise_scale=5)
     state, _ = fit_probe(agent, probes.OneReward, 400)
@@ -128,6 +135,10 @@ def test_settings_may_be_traced():
     assert agents.gamma.shape == (2,)
 
 
+def test_finds_the_shortest_route_on_a_grid():
+    assert np.median(scores(AGENTS["dqn"], SMALL_GRID, steps=8_000)) == pytest.approx(SHORTEST_ROUTE)
+
+
 def test_learns_catch_from_stacked_frames():
     env = jaxrl.FrameStack(jaxrl.make("Catch-v0", drift=0.5), 2)
     agent = jaxrl.DQN(
@@ -146,3 +157,8 @@ def test_learns_catch_from_stacked_frames():
 
 def test_the_cartpole_preset_balances():
     assert jaxrl.train("dqn", "CartPole-v1", seeds=8, progress=False).summary().iqm[0] >= 475
+
+
+@pytest.mark.slow
+def test_rainbows_defaults_balance_cartpole():
+    assert np.median(scores(jaxrl.Rainbow(), "CartPole-v1", steps=200_000, seeds=5)) >= 475

@@ -14,9 +14,9 @@ from jaxrl.agents.actor_critic import Prediction, Sample
 from jaxrl.blocks.distributions import Categorical
 from jaxrl.core import keys
 from tests import probes
+from tests.agents.tasks import SHORTEST_ROUTE, SMALL_GRID, scores
 
 KEY = jax.random.key(0)
-PROBES = (probes.OneReward, probes.Endless, probes.Delayed, probes.Matching)
 SMALL = {"hidden": 16, "num_envs": 8, "rollout_steps": 8, "gamma": 0.9, "learning_rate": 0.02, "learning_rate_decay": 1}
 AGENTS = {
     "ppo": jaxrl.PPO(**SMALL, epochs=2, minibatches=2),
@@ -26,28 +26,15 @@ AGENTS = {
     "recurrent-ppo": jaxrl.RecurrentPPO(**SMALL, epochs=2, minibatches=1, memory_size=4),
     "pqn": jaxrl.PQN(**SMALL, epochs=2, minibatches=2, epsilon=0.3),
 }
-CASES = [(name, False) for name in AGENTS] + [(name, True) for name in ("ppo", "a2c", "reinforce", "recurrent-ppo")]
-WITH_VALUES = [case for case in CASES if case[0] != "no-baseline"]
-
-
-class AnyProbe(probes.Probe):
-    """The probe at a traced position in PROBES, so that an agent compiles once for all of them."""
-
-    max_steps: int | None = jaxrl.setting(5)
-    position: int = 0
-
-    def reset(self, key):
-        return jax.lax.switch(self.position, [probe(max_steps=None).reset for probe in PROBES], key)
-
-    def step(self, key, state, action):
-        branches = [probe(max_steps=None, continuous=self.continuous).step for probe in PROBES]
-        return jax.lax.switch(self.position, branches, key, state, action)
+# Continuous actions take one path in all the actor-critics, and each case is a compile.
+CASES = [(name, False) for name in AGENTS] + [("ppo", True)]
+SLOW_CASES = [pytest.param(name, True, marks=pytest.mark.slow) for name in ("a2c", "reinforce", "recurrent-ppo")]
+WITH_VALUES = [case for case in CASES if case[0] != "no-baseline"] + SLOW_CASES
 
 
 @functools.cache
 def trained(name, continuous, probe):
-    env = AnyProbe(continuous=continuous, position=PROBES.index(probe))
-    return jaxrl.fit(AGENTS[name], env, KEY, steps=64_000)
+    return jaxrl.fit(AGENTS[name], probes.AnyProbe.of(probe, continuous=continuous), KEY, steps=64_000)
 
 
 @jax.jit
@@ -81,7 +68,7 @@ def test_a_later_reward_is_discounted(name, continuous):
     np.testing.assert_allclose(values(name, continuous, probes.Delayed, (0, 1)), [0.9, 1], atol=0.02)
 
 
-@pytest.mark.parametrize(("name", "continuous"), CASES)
+@pytest.mark.parametrize(("name", "continuous"), CASES + SLOW_CASES)
 def test_the_action_follows_the_observation(name, continuous):
     state, curves = trained(name, continuous, probes.Matching)
     policy = AGENTS[name].policy(state)
@@ -146,6 +133,21 @@ def test_normalising_nothing_but_constants_in_minibatches_of_one_stays_finite():
     assert np.isfinite(state.params.vector).all() and np.isfinite(curves["value_loss"]).all()
 
 
+def test_learning_sees_the_inputs_that_acting_saw_while_the_statistics_move():
+    agent = AGENTS["ppo"].replace(learning_rate=0, normalize_obs=True, hidden=(), epochs=1, minibatches=1)
+    env = jaxrl.make("MountainCar-v0")
+
+    @jax.jit
+    def divergence(key):
+        init_key, key = keys.split(key)
+        state = agent.init(env, init_key)
+        state = state._replace(params=state.params.replace(vector=100 * state.params.vector))  # a decided policy
+        state, metrics = agent.iterate(env, state, key, jaxrl.Clock(0, 1))
+        return metrics["approx_kl"], state.observer.moments.samples
+
+    assert divergence(keys.seed_key(0)) == pytest.approx((0, agent.steps_per_iteration), abs=1e-6)
+
+
 def test_correlated_noise_is_standard_normal_and_starts_afresh_with_each_episode():
     agent = AGENTS["ppo"].replace(num_envs=4000, rollout_steps=2, noise_correlation=0.8)
     env = probes.Counter(continuous=True)
@@ -170,6 +172,8 @@ def test_correlated_noise_is_standard_normal_and_starts_afresh_with_each_episode
         (lambda: jaxrl.A2C(noise_correlation=0.5), "CartPole-v1", "no effect on discrete actions"),
         (lambda: jaxrl.A2C(normalize_obs=True), "Pits-v0", "no effect on discrete observations"),
         (lambda: jaxrl.PQN(hidden=()), "CartPole-v1", "layer_norm needs a hidden layer"),
+        (lambda: jaxrl.A2C(num_envs=1, rollout_steps=1), "CartPole-v1", "normalize_advantages"),
+        (lambda: jaxrl.A2C(hidden=(), activation="relu"), "CartPole-v1", "activation has no effect"),
         (jaxrl.PQN, "Pendulum-v1", "PQN needs Discrete actions"),
     ],
 )
@@ -178,20 +182,22 @@ def test_refusals(make, env, message):
         jaxrl.fit(make(), env, KEY, steps=1)
 
 
-def scores(agent, env, steps=None, seeds=3):
-    return jaxrl.train(agent, env, steps=steps, seeds=seeds, tile_width=1, progress=False).runs.score
-
-
-@pytest.mark.parametrize("name", [name for name in AGENTS if name != "no-baseline"])
+@pytest.mark.parametrize(
+    "name",
+    ["ppo", *(pytest.param(name, marks=pytest.mark.slow) for name in ("a2c", "reinforce", "recurrent-ppo", "pqn"))],
+)
 def test_finds_the_shortest_route_on_a_grid(name):
-    world = jaxrl.GridWorld("S..\n.X.\n..G", step_reward=-0.02, pit_reward=-0.2, max_steps=20)
     agent = AGENTS[name].replace(learning_rate=0.01)
-    assert scores(agent, world, steps=40_000).median() == pytest.approx(1 - 3 * 0.02)
+    assert np.median(scores(agent, SMALL_GRID, steps=40_000)) == pytest.approx(SHORTEST_ROUTE)
 
 
-@pytest.mark.parametrize("name", ["ppo", "a2c", "reinforce", "pqn"])
+def test_the_cartpole_preset_of_ppo_balances():
+    assert jaxrl.train("ppo", "CartPole-v1", seeds=8, progress=False).summary().iqm[0] >= 475
+
+
+@pytest.mark.parametrize("name", ["a2c", "reinforce", "pqn"])
 def test_the_preset_balances_cartpole(name):
-    assert scores(name, "CartPole-v1").median() >= 475
+    assert np.median(scores(name, "CartPole-v1")) >= 475
 
 
 @pytest.mark.slow
@@ -208,4 +214,4 @@ def test_the_preset_balances_cartpole(name):
     ids=repr,
 )
 def test_the_defaults_balance_cartpole(agent, steps):
-    assert scores(agent, "CartPole-v1", steps, seeds=5).median() >= 475
+    assert np.median(scores(agent, "CartPole-v1", steps, seeds=5)) >= 475

@@ -10,6 +10,7 @@ import optax
 import pytest
 
 import jaxrl
+from tests.agents.tasks import short_sweep
 from tests.sweeps.common import assert_same_runs, interrupted
 
 KEY = jax.random.key(0)
@@ -76,14 +77,13 @@ def linen_agent(width=8):
 
 
 def scheduled_agent(width=8):
-    return jaxrl.PQN(
+    return jaxrl.DQN(
         **SMALL,
         network=Gated(width),
         optimizer=functools.partial(optax.sgd, momentum=0.9),
         learning_rate=optax.cosine_decay_schedule(0.1, 300),
-        layer_norm=False,
-        epochs=1,
-        minibatches=1,
+        buffer_size=1_024,
+        learning_starts=128,
     )
 
 
@@ -94,7 +94,7 @@ def nnx_agent(width=8):
 def sweep(make, **arguments):
     name = "learning_rate" if make is linen_agent else "max_grad_norm"
     space = {name: [1e-9, 0.05 if make is linen_agent else 10]}
-    return jaxrl.sweep(make(), Flipped(), space, steps=64 * 300, seeds=2, tile_width=2, progress=False, **arguments)
+    return short_sweep(make(), Flipped(), space, steps=64 * 300, seeds=2, tile_width=2, **arguments)
 
 
 @pytest.fixture(scope="module", params=[linen_agent, scheduled_agent, nnx_agent])

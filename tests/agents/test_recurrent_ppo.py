@@ -7,10 +7,7 @@ import pytest
 import jaxrl
 from jaxrl.core import keys, trees
 from tests import probes
-
-
-def train(agent, env, **arguments):
-    return jaxrl.train(agent, env, seeds=3, tile_width=1, progress=False, **arguments)
+from tests.agents.tasks import train
 
 
 def without_memory(env):
@@ -69,6 +66,7 @@ def test_only_memory_solves_the_maze(maze):
     assert without_memory("TMaze-v0").runs.score.max() < 2.4  # guessing earns 1.95
 
 
+@pytest.mark.slow
 def test_only_memory_balances_a_pole_without_velocities():
     assert train("recurrent-ppo", "CartPoleNoVelocity-v1").runs.score.median() >= 475
     assert without_memory("CartPoleNoVelocity-v1").runs.score.max() < 100

@@ -10,6 +10,7 @@ import pytest
 
 import jaxrl
 from tests import probes
+from tests.agents.tasks import scores
 from tests.off_policy import KEY, STATES, blank_state, fit_batch, fit_probe, from_0_to_1, linear, pack
 
 QUICK = {"hidden": (16,), "num_envs": 4, "batch_size": 32, "buffer_size": 800, "learning_starts": 200, "gamma": 0.9}
@@ -179,7 +180,11 @@ def test_shaped_actions_in_other_bounds_with_a_users_encoder_and_every_replay_op
 @pytest.mark.parametrize("agent", [SAC, TD3])
 @pytest.mark.parametrize(
     ("env", "message"),
-    [("CartPole-v1", "needs Box actions"), (Aim(bounded=False), "needs bounded actions"), (Aim(dtype="int32"), "floats")],
+    [
+        ("CartPole-v1", "needs Box actions"),
+        (Aim(bounded=False), "needs bounded actions"),
+        (Aim(dtype="int32"), "floats"),
+    ],
 )
 def test_unsuitable_actions_are_refused(agent, env, message):
     with pytest.raises(jaxrl.InputError, match=message):
@@ -189,3 +194,8 @@ def test_unsuitable_actions_are_refused(agent, env, message):
 def test_an_entropy_that_no_policy_reaches_is_refused():
     with pytest.raises(jaxrl.InputError, match="target_entropy must be below log 2"):
         jaxrl.SAC(target_entropy=1)
+
+
+@pytest.mark.parametrize("kind", [jaxrl.SAC, jaxrl.TD3])
+def test_the_defaults_swing_up_the_pendulum(kind):
+    assert np.median(scores(kind(), "Pendulum-v1", steps=20_000, eval_episodes=100)) >= -200

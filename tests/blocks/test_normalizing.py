@@ -23,7 +23,7 @@ def test_rewards_are_divided_by_the_deviation_of_the_return_and_not_shifted():
     np.testing.assert_allclose(scaler.scale(jnp.array([1.0, 0.0, -100.0])), [4, 0, -CLIP], rtol=1e-5)
 
 
-@pytest.mark.parametrize(("values", "expected"), [([3.0], [0]), ([2.0, 2.0], [0, 0]), ([1.0, 5.0], [-1, 1])])
+@pytest.mark.parametrize(("values", "expected"), [([3.0], [0]), ([0.1] * 500, [0] * 500), ([1.0, 5.0], [-1, 1])])
 def test_standardize_stays_finite(values, expected):
     np.testing.assert_allclose(standardize(jnp.array(values)), expected, rtol=1e-6)
 
