@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxrl.core.errors import InputError
-from jaxrl.core.text import parse_value, split_values
+from jaxrl.core.text import parse_value, parse_values, split_values
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Like = Annotated[
@@ -38,12 +38,12 @@ def _values(name: str, text: str) -> Any:
     if len(parts) == 1 and (call := re.fullmatch(r"(\w+)\((.*)\)", text)):
         from jaxrl.sweeps.experiment_file import distribution
 
-        given = [parse_value(part) for part in split_values(call[2]) if part]
+        given = parse_values(call[2])
         return distribution(call[1], tuple(value for value in given if value != "integer"), "integer" in given)
     if "" in parts:
         raise InputError(f"{name}={text} has an empty value.")
     if len(set(parts)) < len(parts):
-        raise InputError(f"{name}={text} lists a value twice; write layers as 64x64, and a thousand as 1000.")
+        raise InputError(f"{name}={text} lists a value twice; write layers as 64x64.")
     return [parse_value(part) for part in parts]
 
 
@@ -58,9 +58,9 @@ def single_values(words: Iterable[str] | None, advice: str = "") -> dict[str, An
 
 def seeds(text: str) -> Any:
     """A count, a list such as 3,5,8, or a stretch such as 100-115."""
-    if ends := re.fullmatch(r"([0-9]+)-([0-9]+)", text):
+    if ends := re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", text):
         return range(int(ends[1]), int(ends[2]) + 1)
-    return [parse_value(part) for part in text.split(",") if part] if "," in text else parse_value(text)
+    return list(parse_values(text)) if "," in text else parse_value(text)
 
 
 def names(text: str) -> list[str]:

@@ -43,22 +43,24 @@ class GridWorld(FiniteEnv):
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
         """The world in a map file. `settings` override the file's own `name = value` lines."""
-        return cls(**read_map_file(path, cls.fields) | settings)
+        return cls(**read_map_file(path, [name for name in cls.fields if name != "map"], cls._clean) | settings)
+
+    @classmethod
+    def _clean(cls, name: str, value: Any) -> Any:
+        if name != "actions":
+            return cls.fields[name].clean(value)
+        is_order = isinstance(value, str) and sorted(value.upper()) == sorted(COMPASS)
+        require(is_order, f"actions must order U, R, D and L, not {value!r}.")
+        return value.upper()
 
     def convert(self, name: str, value: Any) -> Any:
-        if name == "actions" and isinstance(value, str):
-            return value.upper()
         if name != "map" or isinstance(value, Map):
-            return super().convert(name, value)
+            return self._clean(name, value)
         if isinstance(value, list | tuple) and all(isinstance(row, str) for row in value):
             value = "\n".join(value)
         if not isinstance(value, str):
             raise InputError(f"A map is text, not {value!r}; GridWorld.from_file reads a file.")
         return parse_map(value)
-
-    def validate(self) -> None:
-        is_order = isinstance(self.actions, str) and sorted(self.actions) == sorted(COMPASS)
-        require(is_order, f"actions must order U, R, D and L, not {self.actions!r}.")
 
     @property
     def observation_space(self) -> Discrete:

@@ -1,15 +1,17 @@
 """Reading a gridworld's map from text."""
 
 import codecs
+import io
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxrl.core.errors import InputError, unknown
-from jaxrl.core.settings import Field, Settings, static
+from jaxrl.core.settings import Settings, static
 from jaxrl.core.text import parse_value, read_text
 
 SYMBOLS = ".S#CGX"
@@ -18,6 +20,7 @@ CODES = {symbol: code for code, symbol in enumerate(SYMBOLS)} | {"F": FLOOR, "H"
 EITHER_CASE = "".join(CODES) + "".join(CODES).lower()
 TO_CODES = bytes.maketrans(EITHER_CASE.encode(), 2 * bytes(CODES.values()))
 MAX_CELLS = 4_000_000
+SETTING_LINE = re.compile(r"^([^=\n]*)=(.*)", re.MULTILINE)
 
 
 class Map(Settings):
@@ -37,10 +40,11 @@ class Map(Settings):
 def parse_map(text: str, source: str = "the map") -> Map:
     """The map in `text`. Case, blank lines, indentation and spaces between all cells make no difference."""
     text = text.removeprefix(codecs.BOM_UTF8.decode())
-    symbols, width = "".join(text.split()), 0
+    # Nothing here makes a list of lines, which could take forty times the memory of the text.
+    symbols, width = text.translate({ord(blank): None for blank in set(text) if blank.isspace()}), 0
     if len(symbols) > MAX_CELLS:
         raise InputError(f"There are {len(symbols):,} cells in {source}, and the limit is {MAX_CELLS:,}.")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not (words := line.split()):
             continue
         row = "".join(words)
@@ -63,21 +67,18 @@ def _fault(row: str, words: int, width: int) -> str | None:
     return None if len(row) == width else f"has {len(row)} cells, but the first row has {width}"
 
 
-def read_map_file(path: str | os.PathLike[str], fields: Mapping[str, Field]) -> dict[str, Any]:
-    """The settings in a file: `map`, and those of `fields` that its `name = value` lines give."""
-    lines = read_text(Path(path), max_bytes=4 * MAX_CELLS).splitlines()
-    settings, names = {}, [name for name in fields if name != "map"]
-    for index, line in enumerate(lines):
-        if "=" not in line:
-            continue
-        name, _, value = line.partition("=")
-        name, lines[index] = name.strip().lower(), ""
+def read_map_file(path: str | os.PathLike[str], names: list[str], clean: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """The settings in a file: `map`, and those of `names` that its `name = value` lines give, checked by `clean`."""
+    text, settings = read_text(Path(path), max_bytes=4 * MAX_CELLS), {}
+    for line in SETTING_LINE.finditer(text):
+        name = line[1].strip().lower()
         try:
             if name not in names:
                 raise unknown("setting", name, names)
             if name in settings:
                 raise InputError(f"{name} is set a second time.")
-            settings[name] = fields[name].clean(parse_value(value))
+            settings[name] = clean(name, parse_value(line[2]))
         except InputError as error:
-            raise InputError(f"Line {index + 1} of {path}: {error}") from None
-    return settings | {"map": parse_map("\n".join(lines), str(path))}
+            number = text.count("\n", 0, line.start()) + 1
+            raise InputError(f"Line {number} of {path}: {error}") from None
+    return settings | {"map": parse_map(SETTING_LINE.sub("", text), str(path))}

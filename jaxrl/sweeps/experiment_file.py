@@ -6,28 +6,31 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from jaxrl.agents.registry import AGENTS
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import require
 from jaxrl.core.text import read_text
+from jaxrl.envs.registry import ENVIRONMENTS
 from jaxrl.results.plan import Options
 from jaxrl.sweeps.api import STRATEGIES, Request
 from jaxrl.sweeps.space import choice, log_uniform, uniform
 
-MAX_BYTES = 16 * 2**20
+MAX_BYTES = 16_000_000
 DISTRIBUTIONS: dict[str, Any] = {"uniform": uniform, "log_uniform": log_uniform, "choice": choice}
 KEYS = (
     *(name for name in inspect.signature(Request).parameters if name not in ("command", "options")),
     *Options.fields,
-    *("configurations", "out", "save_seconds", "by"),
+    *("configurations", "out", "save_seconds", "by", "batch", "exact", "save"),
 )
 
 
 def read_experiment(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The arguments in an experiment file. A map file in it is found from the experiment's own folder."""
     path = Path(path)
+    text = read_text(path, MAX_BYTES)
     try:
-        arguments = _as_python(tomllib.loads(read_text(path, MAX_BYTES)))
-    except tomllib.TOMLDecodeError as error:
+        arguments = _as_python(tomllib.loads(text))
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     try:
         return _checked(arguments, path.parent)
@@ -60,7 +63,7 @@ def _as_python(value: Any) -> Any:
         return {name: _as_python(item) for name, item in value.items()}
     if isinstance(value, list):
         return tuple(map(_as_python, value))
-    return None if value == "none" else value
+    return None if isinstance(value, str) and value.lower() == "none" else value
 
 
 def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -69,9 +72,13 @@ def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
             raise InputError(f"{unknown('key', key, KEYS)} Settings of the agent go under [space].")
         if key in ("out", "init", "by", "sampler"):
             require(isinstance(value, str), f"{key} must be text, not {value!r}.")
-    for key in ("agent", "env"):
-        names = arguments[key] = arguments[key] if isinstance(arguments.get(key), tuple) else (arguments.get(key),)
+        if key in ("exact", "save"):
+            require(isinstance(value, bool), f"{key} must be true or false, not {value!r}.")
+    for key, built_in in (("agent", AGENTS), ("env", ENVIRONMENTS)):
+        names = arguments[key] if isinstance(arguments.get(key), tuple) else (arguments.get(key),)
         require(all(isinstance(name, str) for name in names), f"{key} must be given, as a name or a list of names.")
+        spellings = {name.lower(): name for name in built_in}
+        arguments[key] = tuple(spellings.get(name.lower(), name) for name in names)
     arguments["env"] = {
         name: str(folder / name) if os.path.isfile(folder / name) else name for name in arguments["env"]
     }
@@ -92,7 +99,9 @@ def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
 def _settings(table: Any) -> dict[str, Any]:
     require(isinstance(table, dict), f"Settings go in a table, such as [space], not {table!r}.")
     if isinstance(physics := table.pop("env", {}), dict):  # TOML reads env.length as a table
-        table |= {f"env.{name}": value for name, value in physics.items()}
+        physics = {f"env.{name}": value for name, value in physics.items()}
+        require(not (twice := table.keys() & physics), f"{', '.join(twice)} is given twice.")
+        table |= physics
     else:
         raise InputError("env goes above [space]; under it go its settings, such as env.length.")
     return {name: _drawn(name, value) if isinstance(value, dict) else value for name, value in table.items()}

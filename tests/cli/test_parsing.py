@@ -15,6 +15,7 @@ values = numbers | st.booleans() | st.none() | st.lists(st.integers(1, 999), max
     [
         ("a=1e-4,1e-3", [1e-4, 1e-3]),
         ("a=100_000", [100_000]),
+        ("a=1,0,0.05", [1, 0, 0.05]),
         ("a=64x64,32", [(64, 64), 32]),
         ("a=(64,64),[32, 32],()", [(64, 64), (32, 32), ()]),
         ("a=True,false,None,relu", [True, False, None, "relu"]),
@@ -36,6 +37,11 @@ def test_values(word, expected):
         (["gamma=1,"], "empty value"),
         (["gamma=1", "gamma=0"], "twice"),
         (["hidden=64,64"], "64x64"),
+        (["hidden=(64,,64)"], "empty value"),
+        (["buffer_size=100,000"], "cut a number in two"),
+        (["epsilon=0,05"], "cut a number in two"),
+        (["epochs=uniform(1,000)"], "cut a number in two"),
+        (["hidden=" + "(" * 2000 + ")" * 2000], "at most 8 deep"),
         (["hidden=(64,64"], "brackets"),
         (["gamma=unifrom(0,1)"], "did you mean 'uniform'"),
         (["gamma=uniform(0)"], "a low and a high"),
@@ -63,3 +69,5 @@ def test_any_text_is_read_or_refused_cleanly(word):
 
 def test_seeds():
     assert [parsing.seeds(text) for text in ("8", "3,5", "7,", "10-12")] == [8, [3, 5], [7], range(10, 13)]
+    with pytest.raises(jaxrl.InputError, match="cut a number in two"):
+        parsing.seeds("1,000")

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import numpy as np
@@ -93,6 +94,9 @@ def test_any_text_is_read_or_refused_in_one_line(path, pieces):
         (b"slip = 0,1\nSG", "Line 1 .* slip must be a number, not '0,1'"),
         (b"slip =\nSG", "Line 1 .* slip must be a number"),
         (b"\nslip = 2\nSG", "Line 2 .* at most 1"),
+        (b"SG\r\ractions = uudl", "Line 3 .* must order U, R, D and L"),
+        pytest.param(b"SG\nslip = " + b"(" * 5000 + b")" * 5000, "Line 2 .* at most 8 deep", id="nested"),
+        pytest.param(b"SG\nslip = " + b"1" * 200_001, "Line 2 .* the limit is 200,000", id="long"),
         ("SG".encode("utf-16"), "save it as UTF-8"),
     ],
 )
@@ -119,13 +123,29 @@ def test_the_largest_map_loads_and_one_more_cell_is_refused():
         parse_map(text + ".")
 
 
+def bytes_taken_to_refuse(path, message):
+    tracemalloc.start()
+    try:
+        with pytest.raises(jaxrl.InputError, match=message):
+            jaxrl.GridWorld.from_file(path)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def test_a_huge_file_is_refused_unread(path):
     with path.open("wb") as file:
         file.truncate(20 * MAX_CELLS)
-    tracemalloc.start()
-    try:
-        with pytest.raises(jaxrl.InputError, match="the limit is 16,000,000"):
-            jaxrl.GridWorld.from_file(path)
-        assert tracemalloc.get_traced_memory()[1] < MAX_CELLS
-    finally:
-        tracemalloc.stop()
+    assert bytes_taken_to_refuse(path, "the limit is 16,000,000") < MAX_CELLS
+
+
+def test_millions_of_short_rows_are_refused_in_little_memory(path):
+    path.write_bytes(b"slip = 0\n" + b"S.\n" * (MAX_CELLS // 2 + 1))
+    assert bytes_taken_to_refuse(path, "the limit is 4,000,000") < 5 * path.stat().st_size
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_a_pipe_is_refused_rather_than_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe.txt")
+    with pytest.raises(jaxrl.InputError, match="not an ordinary file"):
+        jaxrl.make(tmp_path / "pipe.txt")

@@ -39,6 +39,15 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read):
     assert read("\ufeff\r\n" + "".join(f"  {line} \t\r\n\r\n" for line in FULL.splitlines())) == read(FULL)
 
 
+def test_built_in_names_and_none_may_be_in_any_case(read):
+    assert read(FULL.lower()) == read(FULL.replace("ppo", "PPO").replace("none", "None")) == read(FULL)
+
+
+def test_a_huge_file_is_refused(read):
+    with pytest.raises(jaxrl.InputError, match="the limit is 16,000,000"):
+        read(HEAD + "\n" * 16_000_000)
+
+
 def test_listed_configurations_share_the_fixed_settings(read):
     listed = read(f"{HEAD}[space]\ngamma = 0.9\n[[configurations]]\nepochs = 1\n[[configurations]]\nenv.length = 2\n")
     assert listed["space"] == [{"gamma": 0.9, "epochs": 1}, {"gamma": 0.9, "env.length": 2}]
@@ -57,9 +66,13 @@ def test_a_map_is_found_beside_the_file(read, tmp_path):
         (HEAD + "steps = 1,000", "line 3"),
         (HEAD + "space = 3", "table"),
         (HEAD + "out = 3", "text"),
+        (HEAD + 'save = "no"', "true or false"),
         (HEAD + "strategy = { halfing = {} }", "did you mean 'halving'"),
         (HEAD + "[space]\ngamma = { normal = [0, 1] }", "Unknown distribution"),
         (HEAD + "[space]\ngamma = { uniform = 1 }", "one distribution"),
+        (HEAD + '[space]\nenv.length = 1\n"env.length" = 2', "env.length is given twice"),
+        pytest.param(HEAD + "seeds = " + "[" * 5000 + "]" * 5000, "not valid TOML", id="nested"),
+        pytest.param(HEAD + "steps = " + "9" * 5000, "not valid TOML", id="long"),
         ('agent = "ppo"', "env must be given"),
     ],
 )
