@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.core import keys, short_axis
+from jaxrl.core import keys
 from jaxrl.core.settings import COUNT_OR_ZERO, NON_NEGATIVE, Range, require, setting, static
 from jaxrl.envs.base import Step
 from jaxrl.envs.finite import FiniteEnv, Outcome, as_array
@@ -76,7 +76,7 @@ class Bandit(NoisyRewards):
         return Discrete(self.arms if self.means is None else len(self.means))
 
     def outcome(self, state: Array, action: Array, branch: Array) -> Outcome:
-        return Outcome(state, short_axis.pick(self.arm_means, action), jnp.asarray(True))
+        return Outcome(state, self.arm_means[action], jnp.asarray(True))
 
     def draw(self, canvas: "Canvas", state: Array) -> None:
         """Each arm's mean as a bar, with a line for its noise."""

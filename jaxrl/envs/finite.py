@@ -13,6 +13,8 @@ from jaxrl.core.settings import require
 from jaxrl.envs.base import Env, Step
 from jaxrl.envs.spaces import Discrete
 
+MAX_BRANCHES = 100_000_000  # in all the tables; the largest map has 48 million
+
 
 class Outcome(NamedTuple):
     next_state: Array
@@ -87,6 +89,8 @@ class FiniteEnv(Env):
         states, actions = (
             jnp.arange(space.n, dtype=jnp.int32) for space in (self.observation_space, self.action_space)
         )
+        size = len(states) * len(actions) * len(jax.eval_shape(self.branches, states[0], actions[0]))
+        require(size <= MAX_BRANCHES, f"These tables would hold {size:,} branches, and the limit is {MAX_BRANCHES:,}.")
         probability, outcome = jax.vmap(jax.vmap(spell_out, (None, 0)), (0, None))(states, actions)
         resting = self.resting()[:, None, None]
         return Tables(

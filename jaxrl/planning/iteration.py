@@ -10,9 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import short_axis
+from jaxrl.core.trees import Tree
 from jaxrl.planning.model import Model
 
 TOLERANCE = 1e-13  # of a sweep's change, as a share of the largest value
+DENSE_STATES = 128  # up to this many, a policy's transitions are written out as a matrix
 # Policy iteration gives one evaluation this many multiplications, or this many sweeps if that is more.
 EVALUATION_WORK, EVALUATION_SWEEPS = 2_000_000, 16
 # Endings are discounted at this rate to choose between equals, and resting for ever counts this much.
@@ -27,7 +29,7 @@ def has_settled(before: Array, after: Array) -> Array:
     return ~is_moving.any()
 
 
-def repeat(improve: Callable[[Array], Settled], values: Array, limit: Array | int) -> Settled:
+def repeat(improve: Callable[[Tree], tuple[Tree, Array]], values: Tree, limit: Array | int) -> tuple[Tree, Array]:
     """Apply `improve` until it reports that the values have settled."""
     _, values, settled = jax.lax.while_loop(
         lambda carry: (carry[0] < limit) & ~carry[2],
@@ -45,6 +47,25 @@ def value_iteration(model: Model, gamma: Array | float, values: Array, limit: Ar
         return new, has_settled(values, new)
 
     return repeat(sweep, values, limit)
+
+
+def policy_evaluation(model: Model, gamma: Array | float, values: Array, limit: Array | int) -> Settled:
+    """The values of a problem with one action. A small one needs no guess, and looks twice as far each round.
+
+    A poor policy can take millions of steps to end, which sweeps would follow one at a time.
+    """
+    if (states := len(values)) > DENSE_STATES:
+        return value_iteration(model, gamma, values, limit)
+
+    def double(ahead: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+        gathered, onward = ahead
+        further = gathered + onward @ gathered
+        return (further, onward @ onward), has_settled(gathered, further)
+
+    onward = (gamma * model.onward[:, 0, :, None] * (model.next_state[:, 0, :, None] == jnp.arange(states))).sum(0)
+    # It stops at `limit ** 2` steps, near where rounding would take over.
+    (values, _), settled = repeat(double, (model.reward[0], onward), 2 * jnp.log2(limit + 1.0))
+    return values, settled
 
 
 def policy_iteration(model: Model, gamma: Array | float, values: Array, limit: Array | int) -> Settled:

@@ -12,7 +12,7 @@ from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import COUNT, FRACTION, Settings, require, setting
 from jaxrl.envs.finite import checked_policy, require_tables
 from jaxrl.envs.registry import EnvLike, make
-from jaxrl.planning.iteration import Settled, hastiest, policy_iteration, value_iteration
+from jaxrl.planning.iteration import Settled, hastiest, policy_evaluation, policy_iteration, value_iteration
 from jaxrl.planning.model import Model
 from jaxrl.planning.undiscounted import Prepared, prepare
 
@@ -101,7 +101,7 @@ def _followed(policy: Array, env: Any, horizon: _Horizon, may_be_undiscounted: b
     tables = env.for_training(horizon.gamma).tables()
     model = Model.of(tables)
     problem = _prepared(model.following(policy), horizon, may_be_undiscounted)
-    values, settled = value_iteration(problem.model, horizon.gamma, problem.guess, horizon.max_sweeps)
+    values, settled = policy_evaluation(problem.model, horizon.gamma, problem.guess, horizon.max_sweeps)
 
     q = model.backup(values, horizon.gamma)
     for infinity in (-jnp.inf, jnp.inf):

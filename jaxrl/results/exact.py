@@ -35,7 +35,11 @@ def exact_scores(result: "Result", gamma: float | None = None) -> pd.DataFrame:
     `value` is that of its target policy, and `value_error` is the root mean square error of its table.
     """
     plan = result.plan
-    built = [plan.build(number) for number in range(len(plan.configurations))]
+    if result.ledger.has_lineage:  # each member of a population has moved on to settings of its own
+        owner = np.arange(len(plan.seed))
+        built = [(result.agent(run), result.env(run)) for run in range(len(owner))]
+    else:
+        owner, built = plan.configuration, [plan.build(number) for number in range(len(plan.configurations))]
     built = [(agent if gamma is None else agent.replace(gamma=gamma), env.for_scoring()) for agent, env in built]
     groups = group_by_signature(built)
     for group in groups:
@@ -50,13 +54,13 @@ def exact_scores(result: "Result", gamma: float | None = None) -> pd.DataFrame:
         # A γ that all share stays a number, which is exact, and spares the work that γ = 1 might need.
         shared = first_agent.gamma if (agents.gamma == agents.gamma[0]).all() else None
         optimum[group] = _in_batches(functools.partial(_optimum, shared), (agents, envs), width)
-        for runs, arrays in _states(result, group):
-            rows = trees.take((agents, envs), np.searchsorted(group, plan.configuration[runs]))
+        for runs, arrays in _states(result, np.isin(owner, group)):
+            rows = trees.take((agents, envs), np.searchsorted(group, owner[runs]))
             states = from_arrays(arrays, result.state(int(runs[0])))
             for name, figures in _in_batches(functools.partial(_figures, shared), (*rows, states), width).items():
                 columns.setdefault(name, np.full(len(plan.seed), np.nan))[runs] = figures
 
-    value, best = columns.pop("value"), optimum[plan.configuration]
+    value, best = columns.pop("value"), optimum[owner]
     with np.errstate(invalid="ignore"):  # at γ = 1 both may be infinite
         return result.runs.assign(value=value, optimum=best, gap=best - value, **columns)
 
@@ -65,14 +69,16 @@ def _finite(env: Env) -> Any:
     return require_tables(env.env if isinstance(env, GridView) else env)
 
 
-def _states(result: "Result", configurations: list[int]) -> Iterator[tuple[np.ndarray, Arrays]]:
-    """The latest states of the sound runs of these configurations, as many at a time as were stored together."""
+def _states(result: "Result", is_chosen: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
+    """The latest states of the chosen runs that are sound, as many at a time as were stored together."""
     ledger = result.ledger
-    is_wanted = np.isin(result.plan.configuration, configurations) & ~ledger.diverged
+    is_wanted = is_chosen & ~ledger.diverged
     for outcome in ledger.outcomes:
-        runs = outcome.state_runs
-        if (rows := is_wanted[runs] & (ledger.iteration[runs] == outcome.iteration)).any():
-            yield runs[rows], trees.take(outcome.read_states(), rows)
+        latest = outcome.runs[is_wanted[outcome.runs] & (ledger.iteration[outcome.runs] == outcome.iteration)]
+        if len(latest):
+            runs, states = outcome.read_states()
+            if (rows := np.isin(runs, latest)).any():
+                yield runs[rows], trees.take(states, rows)
 
 
 def _in_batches(function: Callable[..., Any], arguments: tuple[Any, ...], width: int) -> Any:

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import jaxrl
+from jaxrl.planning.iteration import DENSE_STATES
 
 METHODS = ("value-iteration", "policy-iteration")
 SHAPE = STATES, ACTIONS, BRANCHES = 4, 3, 2  # one shape, so that each planner compiles once
+seeded = settings(derandomize=True, database=None, deadline=None)
 
 
 def mdps(rewards):
@@ -59,7 +61,7 @@ def every_policy():
     return np.eye(ACTIONS)[list(itertools.product(range(ACTIONS), repeat=STATES))]
 
 
-@settings(max_examples=60, deadline=None)
+@settings(seeded, max_examples=60)
 @given(mdps(st.floats(-10, 10, width=16)), st.floats(0, 0.999))
 def test_all_three_planners_agree_with_a_linear_solve(mdp, gamma):
     best = np.max([linear_solve(mdp, odds, gamma) for odds in every_policy()], axis=0)
@@ -79,7 +81,7 @@ def undiscounted(mdp):
     return solutions, jaxrl.policy_values(mdp, jnp.zeros(STATES, int), 1).values
 
 
-@settings(max_examples=300, deadline=None)
+@settings(seeded, max_examples=300)
 @given(mdps(st.sampled_from([-2, -1, -1, 0, 0, 0, 0, 0, 0, 1])))
 def test_without_a_discount_the_answer_is_the_best_of_all_policies(mdp):
     totals = [total_reward(mdp, odds) for odds in every_policy()]
@@ -133,6 +135,21 @@ def test_a_sealed_cell_does_not_spoil_the_answer():
     assert (solution.start_value, solution.values[8]) == (0, -np.inf)
 
 
+def test_a_policy_that_takes_a_billion_steps_to_end_is_valued():
+    probability, ends = np.broadcast_to([1 - 1e-9, 1e-9], SHAPE), np.broadcast_to([False, True], SHAPE)
+    mdp = jaxrl.MDP(
+        probability=probability, next_state=np.zeros(SHAPE, np.int32), reward=-np.ones(SHAPE), terminated=ends
+    )
+    assert float(jaxrl.policy_values(mdp, np.zeros(STATES, int), 1).start_value) == pytest.approx(-1e9, rel=1e-5)
+
+
+def test_a_problem_too_large_for_a_matrix_is_valued_by_sweeps():
+    walk = jaxrl.make("RandomWalk-v0", length=DENSE_STATES + 1)
+    np.testing.assert_allclose(
+        jaxrl.policy_values(walk, gamma=1).values[:-1], np.linspace(0, 1, walk.length + 2)[:-1], 1e-6
+    )
+
+
 def test_values_that_have_not_settled_get_a_message():
     with pytest.raises(jaxrl.InputError, match="not settled in 3 sweeps"):
         jaxrl.solve("Pits-v0", 0.95, max_sweeps=3)
@@ -179,6 +196,7 @@ def test_a_faint_and_distant_reward_still_guides_the_policy():
     [
         (lambda: jaxrl.solve("CartPole-v1"), "need a finite environment"),
         (lambda: jaxrl.solve("CartPoleDiscretized-v1"), "need a finite environment"),
+        (lambda: jaxrl.solve(jaxrl.GridWorld(["S" * 300, *["C" * 300] * 299])), "324,000,000 branches, and the limit"),
         (lambda: jaxrl.solve("Pits-v0", 1.5), "gamma must be"),
         (lambda: jaxrl.solve("Pits-v0", float("nan")), "gamma must be"),
         (lambda: jaxrl.solve("Pits-v0", np.array([0.5, 0.9])), "use jax.vmap"),

@@ -18,8 +18,8 @@ def test_each_run_is_valued_with_its_own_gamma_and_physics(result, monkeypatch):
     table = result.exact()
     for run in table[table.gamma < 1].run:
         env = result.env(run)
-        assert table.value[run] == pytest.approx(jaxrl.policy_values(env, result.policy(run), 0.9).start_value, abs=1e-5)
-        assert table.optimum[run] == pytest.approx(jaxrl.solve(env, 0.9).start_value, abs=1e-5)
+        assert abs(table.value[run] - jaxrl.policy_values(env, result.policy(run), 0.9).start_value) < 1e-5
+        assert abs(table.optimum[run] - jaxrl.solve(env, 0.9).start_value) < 1e-5
     undiscounted = table[table.gamma == 1]
     loops = undiscounted.score < -1.99
     assert 0 < loops.sum() < len(loops)
@@ -33,6 +33,17 @@ def test_a_given_gamma_replaces_the_agents(result):
     np.testing.assert_allclose(table.optimum[table["env.step_reward"] == -0.02], 0.68329, atol=1e-5)
     with pytest.raises(jaxrl.InputError, match="gamma must be"):
         result.exact(gamma=2)
+
+
+def test_a_member_of_a_population_is_valued_at_its_last_gamma():
+    space, strategy = {"gamma": [0.5, 0.7, 0.8, 0.95]}, jaxrl.Population(generations=2)
+    result = jaxrl.sweep(jaxrl.QLearning(learning_rate=0.5), "Pits-v0", space, steps=400, strategy=strategy)
+    gammas = [result.agent(run).gamma for run in range(4)]
+    assert not np.allclose(gammas, space["gamma"])
+    table = result.exact()
+    for run, gamma in enumerate(gammas):
+        assert abs(table.optimum[run] - jaxrl.solve("Pits-v0", gamma).start_value) < 1e-5
+        assert abs(table.value[run] - jaxrl.policy_values("Pits-v0", result.policy(run), gamma).start_value) < 1e-5
 
 
 def test_a_policy_that_was_not_kept_has_no_value():
