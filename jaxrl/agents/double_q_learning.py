@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.agents.table_control import TableControl
-from jaxrl.blocks import returns, tables
+from jaxrl.blocks import exploration, returns, tables
 from jaxrl.blocks.clock import Clock
 from jaxrl.blocks.metrics import Metrics
 from jaxrl.blocks.traces import Experience
@@ -52,8 +52,9 @@ class DoubleQLearning(TableControl):
             both = tables.rows(state.pair, obs)
             return jnp.where(index[:, None] == 0, both[:, 0], both[:, 1])
 
-        best = short_axis.argmax(side(step.next_obs, learner))
-        next_value = short_axis.pick(side(step.next_obs, 1 - learner), best)
+        # Equal choices share the target, or what is learned would depend on the order of the actions.
+        choices = exploration.epsilon_greedy_weights(side(step.next_obs, learner), 0.0)
+        next_value = exploration.mean_value(choices, side(step.next_obs, 1 - learner))
         now = Experience(
             cell=(2 * step.obs + learner) * env.action_space.n + step.action,
             value=short_axis.pick(side(step.obs, learner), step.action),

@@ -62,7 +62,8 @@ class TableControl(TabularAgent):
     def validate(self) -> None:
         super().validate()
         unused = (name for names in RULES.values() for name in names if name not in RULES[self.exploration])
-        self.refuse_changes(unused, f"with exploration={self.exploration!r}")
+        self.require_effect(False, f"with exploration={self.exploration!r}", *unused)
+        self.require_effect(self.exploration_fraction > 0, "with exploration_fraction=0", "epsilon_start")
 
     def init(self, env: Env, key: Array) -> Any:
         q, updates = self.new_table(env.observation_space.n, env.action_space.n)
@@ -93,8 +94,7 @@ class TableControl(TabularAgent):
 
     def expected_value(self, state: Any, obs: Array, clock: Clock) -> Array:
         """The mean value of the actions that `explore` takes."""
-        weights = self.weights(state, obs, clock)
-        return short_axis.total(weights * self.values(state, obs)) / short_axis.total(weights)
+        return exploration.mean_value(self.weights(state, obs, clock), self.values(state, obs))
 
     def act(self, env: Env, state: Any, key: Array, clock: Clock) -> tuple[EnvBatch, Transition]:
         """Take one exploring step in each copy."""

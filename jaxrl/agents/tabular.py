@@ -1,6 +1,5 @@
 """What all agents with a table share: a step size, and a trace that carries each target back in time."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -59,11 +58,6 @@ class TabularAgent(Agent):
             value_name: now.value.mean(),
         }
 
-    def refuse_changes(self, names: Iterable[str], reason: str) -> None:
-        """Refuse settings that would do nothing."""
-        for name in names:
-            require(getattr(self, name) == self.fields[name].default, f"{name} has no effect {reason}.")
-
 
 class TemporalDifference(TabularAgent):
     """Learns from one-step returns, from n-step returns, or from λ-returns."""
@@ -74,8 +68,7 @@ class TemporalDifference(TabularAgent):
 
     def validate(self) -> None:
         super().validate()
-        if self.td_lambda is None:
-            self.refuse_changes(["replacing_traces"], "without td_lambda")
+        self.require_effect(self.td_lambda is not None, "without td_lambda", "replacing_traces")
         require(self.n_step == 1 or self.td_lambda is None, "Give n_step or td_lambda, not both.")
 
     def new_trace(self, cells: int) -> Trace:
@@ -95,6 +88,10 @@ class WholeReturns(TabularAgent):
     """Learns from the whole return after every visit. Only an episode that is cut short bootstraps."""
 
     horizon: int = static(1000, "Steps after which a return is cut short, and bootstraps.", Range(1, 1_000_000))
+
+    def validate(self) -> None:
+        super().validate()
+        require(self.horizon * self.num_envs <= 2**28, "horizon times num_envs is past the limit of 2**28.")
 
     def new_trace(self, cells: int) -> Trace:
         return Episodes.empty(self.horizon, self.num_envs)

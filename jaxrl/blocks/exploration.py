@@ -14,6 +14,11 @@ def draw(key: Array, weights: Array) -> Array:
     return materialize(short_axis.draw(weights, keys.uniform(key, weights.shape[:-1])))
 
 
+def mean_value(weights: Array, values: Array) -> Array:
+    """For each row, the mean value of the actions that `draw` takes with these weights."""
+    return short_axis.total(weights * values) / short_axis.total(weights)
+
+
 def epsilon_greedy_weights(values: Array, epsilon: Array | float) -> Array:
     """ε-greedy probabilities, times the number of best actions, which spares a draw the division.
 

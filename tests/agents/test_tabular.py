@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxrl
+from jaxrl.agents.double_q_learning import DoubleState
 from jaxrl.agents.table_control import TableState
 from jaxrl.core.keys import seed_key
 from jaxrl.engine.batching import stack
@@ -98,7 +99,7 @@ def tangle():
 
 @pytest.mark.parametrize("kind", [jaxrl.Sarsa, jaxrl.ExpectedSarsa, jaxrl.MonteCarlo])
 def test_on_policy_agents_learn_the_values_of_their_own_exploring(kind, tangle):
-    state, _ = fit(kind(epsilon=0.5, gamma=0.8, learning_rate=0.005), tangle, steps=60_000, seeds=32)
+    state, _ = fit(kind(epsilon=0.5, gamma=0.8, learning_rate=0.005), tangle, steps=60_000, seeds=512)
     optimal = jaxrl.solve(tangle, 0.8)
     exact = jaxrl.policy_values(tangle, 0.25 + 0.5 * np.eye(2)[optimal.policy], 0.8).q
     np.testing.assert_allclose(state.q[0].mean(0), exact, atol=0.02)
@@ -127,6 +128,15 @@ def test_double_q_learning_removes_the_maximisation_bias():
     assert single_gambles > 2 * double_gambles
 
 
+def test_double_q_learning_shares_its_target_among_equal_choices():
+    # Whichever table learns, its best next actions are two equals, which the other table values at 0 and 4.
+    pair = np.array([np.zeros((2, 4)), [[5, 5, 0, 4], [0, 4, 5, 5]]], np.float32)
+    env = jaxrl.MDP(probability=np.ones((2, 4, 1)), next_state=1, reward=0)
+    agent, init = jaxrl.DoubleQLearning(learning_rate=1, gamma=1), DoubleState(pair, *[None] * 5)
+    state, _ = jaxrl.fit(agent, env, jax.random.key(0), steps=1, init=init)
+    assert state.pair[0].sum() == 2
+
+
 def test_novelty_solves_a_corridor_that_epsilon_greedy_does_not():
     solved = {}
     for rule in ("epsilon-greedy", "novelty"):
@@ -145,7 +155,10 @@ def test_on_the_bandit_testbed_every_rule_beats_pure_greed_and_ucb_beats_epsilon
     greedy = base.replace(epsilon=0)
     optimist = greedy.replace(learning_rate=0.1, visit_decay=0, initial_value=2)
     greed, constant, decaying, optimism = earned([greedy, base, greedy.replace(exploration_fraction=0.1), optimist])
-    (ucb,), (softmax,) = earned(base.replace(exploration="ucb")), earned(base.replace(exploration="softmax", temperature=0.3))
+    (ucb,), (softmax,) = (
+        earned(base.replace(exploration="ucb")),
+        earned(base.replace(exploration="softmax", temperature=0.3)),
+    )
     assert min(constant, decaying, optimism, softmax) > greed + 0.15
     assert ucb > constant + 0.1
 
@@ -157,7 +170,9 @@ def errors_by_episode(agents, env, episodes, steps, seeds):
 
     def one(agent, seed):
         def advance(state, time):
-            state, metrics = agent.iterate(env, state, jax.random.fold_in(seed_key(seed), time), jaxrl.Clock(time, steps))
+            state, metrics = agent.iterate(
+                env, state, jax.random.fold_in(seed_key(seed), time), jaxrl.Clock(time, steps)
+            )
             return state, (metrics["episode_length"].count, jnp.sqrt(jnp.mean((state.values[1:-1] - exact) ** 2)))
 
         ended, errors = jax.lax.scan(advance, agent.init(env, seed_key(0)), jnp.arange(steps))[1]
@@ -194,7 +209,7 @@ def test_prediction_follows_the_policy_that_it_is_given(tangle):
     odds = np.array([[0.9, 0.1], [0.3, 0.7], [0.2, 0.8], [1, 0]])
     trained = jaxrl.TablePolicy(observation_space=jaxrl.Discrete(4), action_space=jaxrl.Discrete(2), q=odds)
     for policy in (trained, odds):
-        state, _ = fit(jaxrl.TDPrediction(target_policy=policy, gamma=0.8, learning_rate=0.005), tangle, 20_000, 32)
+        state, _ = fit(jaxrl.TDPrediction(target_policy=policy, gamma=0.8, learning_rate=0.005), tangle, 20_000, 256)
         np.testing.assert_allclose(state.values[0].mean(0), jaxrl.policy_values(tangle, policy, 0.8).values, atol=0.02)
 
 
@@ -222,6 +237,8 @@ def test_plain_q_learning_carries_nothing_for_the_options_that_it_does_not_use()
         (lambda: jaxrl.Sarsa(exploration="ucb", epsilon=0.3), "epsilon has no effect"),
         (lambda: jaxrl.Sarsa(exploration="softmax", temperature=0), "temperature must be"),
         (lambda: jaxrl.Sarsa(exploration="sofmax"), "did you mean 'softmax'"),
+        (lambda: jaxrl.Sarsa(epsilon_start=0.5), "epsilon_start has no effect with exploration_fraction=0"),
+        (lambda: jaxrl.MonteCarlo(horizon=1e6, num_envs=1e5), "past the limit"),
         (lambda: jaxrl.QLearning(n_step=2, td_lambda=0.5), "not both"),
         (lambda: jaxrl.QLearning(replacing_traces=False), "without td_lambda"),
         (lambda: jaxrl.MonteCarlo(n_step=2), "Unknown MonteCarlo setting"),

@@ -36,4 +36,6 @@ def test_softmax_follows_its_temperature_and_never_overflows():
 
 def test_upper_bounds_put_untried_actions_first():
     bounds = exploration.upper_bounds(np.array([1.0, 0, 0, -5]), np.array([4.0, 1, 2, 0]), 2.0)
-    np.testing.assert_allclose(bounds, [1 + np.log(7) ** 0.5, 2 * np.log(7) ** 0.5, (2 * np.log(7)) ** 0.5, np.inf], 1e-6)
+    np.testing.assert_allclose(
+        bounds, [1 + np.log(7) ** 0.5, 2 * np.log(7) ** 0.5, (2 * np.log(7)) ** 0.5, np.inf], 1e-6
+    )

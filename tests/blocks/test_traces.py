@@ -38,7 +38,9 @@ def n_step_return(steps, time, copy, n):
     return steps.reward[time, copy] + GAMMA * rest
 
 
-@pytest.mark.parametrize(("n", "greedy"), [(2, False), (4, True), (UNROLLED_STEPS + 1, False), (UNROLLED_STEPS + 1, True)])
+@pytest.mark.parametrize(
+    ("n", "greedy"), [(2, False), (4, True), (UNROLLED_STEPS + 1, False), (UNROLLED_STEPS + 1, True)]
+)
 def test_a_window_gives_n_step_returns(steps, n, greedy):
     steps = steps if greedy else steps._replace(best=None)
     values = learn_all(Window.empty(n, COPIES), steps, steps.cell.size, lambda w, t, now, _: w.learn(t, now, GAMMA))

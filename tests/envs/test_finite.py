@@ -61,7 +61,9 @@ def test_each_passes_check_env_and_draws_itself(env):
 
 
 def test_stepping_follows_the_tables():
-    walk = jax.device_get(jaxrl.rollout(small_mdp(start=[0.3, 0.7, 0]), None, jax.random.key(0), num_envs=8192, num_steps=8))
+    walk = jax.device_get(
+        jaxrl.rollout(small_mdp(start=[0.3, 0.7, 0]), None, jax.random.key(0), num_envs=8192, num_steps=8)
+    )
     assert walk.obs[0].mean() == pytest.approx(0.7, abs=0.02)
     counts = np.zeros((2, 2, 3))
     np.add.at(counts, (walk.obs, walk.action, walk.next_obs), 1)

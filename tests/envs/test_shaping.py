@@ -37,7 +37,9 @@ def test_each_agent_shapes_with_its_own_gamma_and_is_scored_without(tmp_path):
     jaxrl.sweep(agent, shaped, {"gamma": [0.8, 0.95]}, steps=100_000, out=tmp_path / "runs")
     result = jaxrl.load(tmp_path / "runs")
     for run, gamma in enumerate([0.8, 0.95]):
-        np.testing.assert_allclose(result.state(run).q[0], jaxrl.solve(shaped.env, gamma).q[0] - POTENTIAL[0], atol=1e-4)
+        np.testing.assert_allclose(
+            result.state(run).q[0], jaxrl.solve(shaped.env, gamma).q[0] - POTENTIAL[0], atol=1e-4
+        )
     np.testing.assert_allclose(result.runs.score, 0.9, atol=1e-6)
     assert result.curves.episode_return.between(-1.3, -0.9).all()  # random steps mostly end in a pit
     assert result.exact().value[1] == pytest.approx(0.68329, abs=1e-5)
