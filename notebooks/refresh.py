@@ -17,7 +17,9 @@ from PIL import Image
 def with_palette(png: str) -> str:
     """A plot in 256 colours, which looks the same at a third of the size."""
     image, smaller = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
-    image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE).save(smaller, "PNG", optimize=True)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE).save(
+        smaller, "PNG", optimize=True
+    )
     return base64.b64encode(smaller.getvalue()).decode()
 
 
