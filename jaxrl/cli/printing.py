@@ -22,7 +22,8 @@ def cell(value: Any) -> str:
         return "x".join(map(str, value)) or "()"
     if value is None or isinstance(value, bool):
         return str(value).lower()
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    text = f"{value:,}" if isinstance(value, int) else str(value)
+    return text if text.isprintable() else repr(text)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: Sequence[str] = ()) -> None:

@@ -178,8 +178,10 @@ def _measure(by: str | None) -> str:
 
 
 def _require_finite(envs: dict[str, Any]) -> None:
+    from jaxrl.envs.grid_views import GridView
+
     for name, env in envs.items():
-        if not hasattr(jaxrl.make(env).for_scoring(), "tables"):
+        if not isinstance(world := jaxrl.make(env).for_scoring(), GridView) and not hasattr(world, "tables"):
             raise InputError(f"--exact needs a finite environment, and {name} is not one.")
 
 

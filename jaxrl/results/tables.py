@@ -79,9 +79,10 @@ def summary_table(
     iqm, low, high = statistics.by_group(runs[by].to_numpy(), plan.configuration, count, with_interval=True)
     other = "auc" if by == "score" else "score"
     grouped = runs.groupby("configuration")
+    steps_scored = runs.steps.where(runs.score.notna()).groupby(runs.configuration).min()
     table = configurations.assign(
         seeds=grouped[by].count(),
-        steps=grouped["steps"].min(),
+        steps=steps_scored.fillna(grouped["steps"].min()).astype(np.int64),
         iqm=iqm,
         ci_low=low,
         ci_high=high,

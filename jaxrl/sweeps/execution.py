@@ -5,6 +5,7 @@ import shutil
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, req
 from jaxrl.sweeps.progress import Progress
 from jaxrl.sweeps.runner import Runner, Stopped
 from jaxrl.sweeps.strategy import Strategy
+
+ECHO_SECONDS = 1.0  # launchers such as `timeout` deliver one signal twice: to the process, and to its group
 
 _latest: list[Result] = []
 
@@ -163,8 +166,8 @@ def _write_tables(result: Result) -> None:
 
 @contextlib.contextmanager
 def _stopping_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
-    """Turn the first Ctrl-C or SIGTERM into a request to stop after the chunks under way. A second acts as usual."""
-    stop, received = threading.Event(), []
+    """Turn the first Ctrl-C or SIGTERM into a request to stop after the chunks under way. A later one acts as usual."""
+    stop, received, echoes_until = threading.Event(), [], 0.0
     is_main = threading.current_thread() is threading.main_thread()  # no other thread may set a handler
     previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
 
@@ -173,9 +176,14 @@ def _stopping_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
             signal.signal(number, handler or signal.SIG_DFL)
 
     def request_stop(number: int, _: Any) -> None:
-        received.append(number)
-        stop.set()
-        restore()
+        nonlocal echoes_until
+        if not received:
+            received.append(number)
+            echoes_until = time.monotonic() + ECHO_SECONDS
+            stop.set()
+        elif time.monotonic() > echoes_until:
+            restore()
+            signal.raise_signal(number)
 
     for number in previous:
         signal.signal(number, request_stop)

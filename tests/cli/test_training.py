@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 
 import jaxrl
+from jaxrl.cli import printing
 from tests.sweeps.common import chunks_of
 
 SWEEP = "sweep q-learning Pits-v0 learning_rate=0,0.5 --seeds 4"
@@ -72,10 +73,10 @@ def test_a_search_with_optuna_is_saved_as_one_sweep_that_resumes(command):
     assert again == first
 
     Path("e.toml").write_text(
-        'agent = "q-learning"\nenv = "Pits-v0"\nseeds = 2\nsampler = "optuna"\nsamples = 4\n'
+        'agent = "q-learning"\nenv = "Pits-v0"\nseeds = 2\nsampler = "optuna"\nsamples = 4\nbatch = 2\n'
         "[space]\nlearning_rate = { uniform = [0.2, 1] }\nepsilon = [0.2, 0.3]\nenv.goal_reward = 2\n"
     )
-    assert json.loads(command("sweep e.toml --batch 2 --json").out)["runs"] == first["runs"]
+    assert json.loads(command("sweep e.toml --json").out)["runs"] == first["runs"]
 
 
 def test_without_optuna_the_command_says_what_to_install(command, monkeypatch):
@@ -130,6 +131,18 @@ def test_an_experiment_file_says_what_the_command_line_does(command):
     assert from_file["runs"] == typed["runs"]
 
 
+def test_an_experiment_file_may_ask_for_exact_gaps_and_no_folder(command):
+    Path("e.toml").write_text('agent = "q-learning"\nenv = "Pits-v0"\nseeds = 4\nexact = true\nsave = false\n')
+    printed = json.loads(command("train e.toml --json").out)
+    assert printed["folder"] is None and "mean_gap" in printed["summary"][0]
+    assert json.loads(command("train e.toml --out a --json").out)["folder"] == "a"
+
+
+def test_a_name_cannot_break_a_row_of_a_table(capsys):
+    printing.print_table(["agent"], [["two\nlines"]])
+    assert capsys.readouterr().out.splitlines()[2:] == ["'two\\nlines'"]
+
+
 def test_code_is_imported_only_when_typed(command):
     Path("own_agent.py").write_text(OWN_CODE)
     Path("e.toml").write_text('agent = "own_agent.py:Timid"\nenv = "Pits-v0"\nsteps = 1000\nout = "a"\n')
@@ -171,6 +184,7 @@ def test_code_is_imported_only_when_typed(command):
         ("report nowhere", "no sweep"),
         ("eval nowhere.safetensors", "no file"),
         ("solve CartPole-v1", "finite"),
+        ("solve FrozenLake-v1 max_sweeps=0", "max_sweeps must be"),
         ("list qlearning", "did you mean 'q-learning'"),
         ("bench pop", "did you mean 'ppo'"),
     ],

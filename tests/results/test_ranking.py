@@ -133,7 +133,7 @@ def test_aggregating_scales_each_task_alike():
 
 
 def test_a_plan_comes_back_from_its_json():
-    space = [{"hidden": (8, 8), "max_grad_norm": None}, {"env.length": 0.7}, {"hidden": (), "activation": "relu"}]
+    space = [{"hidden": (8, 8), "max_grad_norm": None}, {"env.length": 0.7, "activation": "relu"}, {"hidden": ()}]
     plan = made_up(space, [1, 2, 3]).plan
     again = Plan.from_json(json.loads(json.dumps(plan.to_json())))
     assert [settings for _, settings in again.configurations] == space

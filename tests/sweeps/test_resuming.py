@@ -5,6 +5,7 @@ import functools
 import importlib
 import json
 import os
+import signal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 import jaxrl
 from jaxrl.agents import registry
 from jaxrl.results import tables
+from jaxrl.sweeps import execution
 from tests.sweeps.common import (
     AGENT,
     GRID,
@@ -89,6 +91,27 @@ def test_interrupting_again_and_again_still_arrives(uninterrupted, tmp_path, str
     for _ in range(4):
         interrupted(call, 3)
     assert_same(call(), call(out=None))
+
+
+@pytest.mark.parametrize(("echo_seconds", "raised"), [(1e9, jaxrl.Interrupted), (-1, KeyboardInterrupt)])
+def test_an_echo_of_a_signal_does_not_cut_the_saving_short_but_a_later_one_does(monkeypatch, echo_seconds, raised):
+    def signal_twice(_):
+        for _ in range(2):
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(execution, "ECHO_SECONDS", echo_seconds)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    with chunks_of(50), pytest.raises(KeyboardInterrupt) as ended:
+        sweep(callback=signal_twice)
+    assert signal.signal(signal.SIGINT, inherited) is signal.default_int_handler
+    assert ended.type is raised
+
+
+def test_the_steps_beside_a_score_are_those_of_the_runs_behind_it(tmp_path):
+    sweep(None, out=tmp_path)
+    partial = interrupted(lambda: sweep(None, seeds=4, out=tmp_path), 2)
+    assert partial.runs.steps.min() < 900
+    assert partial.summary()[["seeds", "steps"]].to_numpy().tolist() == [[2, 900]]
 
 
 def test_without_a_folder_the_partial_result_has_curves_and_policies(uninterrupted):
