@@ -10,14 +10,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.agents.base import require_space
-from jaxrl.agents.off_policy import Fit, OffPolicyAgent, OffPolicyState, Turn
+from jaxrl.agents.off_policy import Fit, OffPolicyAgent, OffPolicyState, Turn, repeat
 from jaxrl.agents.policies import NetworkPolicy, ValuePolicy
-from jaxrl.blocks import losses, noisy, returns
+from jaxrl.blocks import action_noise, exploration, losses, noisy, returns
 from jaxrl.blocks.atoms import Atoms, kl_divergence
-from jaxrl.blocks.exploration import epsilon_greedy
 from jaxrl.blocks.networks import Network
 from jaxrl.blocks.replay import Batch
 from jaxrl.core import keys, short_axis
+from jaxrl.core.compiling import materialize
 from jaxrl.core.settings import FRACTION, POSITIVE, Range, require, setting, static
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import Transition
@@ -58,6 +58,9 @@ class DQN(OffPolicyAgent):
     epsilon: float = setting(0.05, "Final probability of a random action.", FRACTION)
     epsilon_start: float = setting(1.0, "First probability of a random action.", FRACTION)
     exploration_fraction: float = setting(0.1, "Share of the run over which ε falls; 0 keeps it at epsilon.", FRACTION)
+    noise_correlation: float | None = setting(
+        None, "Correlation of ε-greedy's luck from one step to the next; none for independent.", FRACTION
+    )
     double: bool = static(True, "Choose the next action with the online network, and value it with the target.")
     dueling: bool = static(False, "Learn a state's value and each action's advantage apart.")
     distributional: bool = static(False, "Learn the distribution of returns (C51), not only their mean.")
@@ -92,7 +95,10 @@ class DQN(OffPolicyAgent):
         require_space(self, env, "action", Discrete, "SAC, TD3 and PPO take continuous ones")
 
     def init(self, env: Env, key: Array) -> OffPolicyState:
-        return super().init(env, key)._replace(largest_reward=jnp.float32(0) if self.distributional else None)
+        state_key, noise_key = keys.split(key)
+        noise = None if self.noise_correlation is None else jax.random.normal(noise_key, (self.num_envs,), jnp.float32)
+        largest_reward = jnp.float32(0) if self.distributional else None
+        return super().init(env, state_key)._replace(noise=noise, largest_reward=largest_reward)
 
     def first_params(self, env: Env, key: Array, inputs: Any) -> Any:
         params = self._network(env.action_space).init(key, inputs)
@@ -103,13 +109,21 @@ class DQN(OffPolicyAgent):
         behaviour = self._policy(state, state.params.tree, noise_key)
         epsilon = turn.clock.decay(self.epsilon_start, self.epsilon, self.exploration_fraction)
 
-        def act(obs: Any, key: Array) -> tuple[Array, None]:
-            return epsilon_greedy(key, behaviour.values(obs), epsilon), None
+        def advance(state: OffPolicyState, key: Array) -> tuple[OffPolicyState, Transition]:
+            luck_key, step_key = keys.split(key)
+            weights = exploration.epsilon_greedy_weights(behaviour.values(state.envs.obs), epsilon)
+            if self.noise_correlation is None:
+                action = exploration.draw(luck_key, weights)
+            else:  # luck that drifts makes a random action last for several steps
+                state = state._replace(noise=action_noise.advance(state.noise, luck_key, self.noise_correlation))
+                action = materialize(short_axis.draw(weights, (action_noise.as_uniform(state.noise) + 1) / 2))
+            envs, step = state.envs.step(env, step_key, action)
+            return state._replace(envs=envs), step
 
-        envs, steps, _ = state.envs.collect(env, steps_key, self.rollout_steps, act)
+        state, steps = repeat(advance, state, steps_key, self.rollout_steps)
         if state.largest_reward is not None:
             state = state._replace(largest_reward=jnp.maximum(state.largest_reward, jnp.abs(steps.reward).max()))
-        return state._replace(envs=envs), steps
+        return state, steps
 
     def fit(self, tree: Any, state: OffPolicyState, batch: Batch, key: Array) -> Fit:
         online_key, target_key = keys.split(key)
