@@ -29,8 +29,11 @@ def test_it_runs_at_a_reduced_size_and_draws_without_warnings(path, tmp_path, mo
 
 
 @each_notebook
-def test_it_is_small_and_names_no_local_path(path):
+def test_it_is_stored_with_its_figures_and_is_small_and_tidy(path):
     assert path.stat().st_size < MAX_BYTES
     shown = outputs(nbformat.read(path, as_version=4))
+    assert sum("image/png" in output.get("data", {}) for output in shown) >= 3
+    assert [output for output in shown if output.output_type == "error" or output.get("name") == "stderr"] == []
     texts = [output.get("text") or output.get("data", {}).get("text/plain", "") for output in shown]
+    assert all(texts), "A progress bar left an empty output; run notebooks/refresh.py."
     assert not re.search(r"(?<![\w.])/\w+/\w", "\n".join(texts))
