@@ -97,13 +97,39 @@ def tangle():
     return jaxrl.MDP.from_dense(transitions, rewards, terminal=np.arange(4) == 3, max_steps=6)
 
 
-@pytest.mark.parametrize("kind", [jaxrl.Sarsa, jaxrl.ExpectedSarsa, jaxrl.MonteCarlo])
-def test_on_policy_agents_learn_the_values_of_their_own_exploring(kind, tangle):
-    state, _ = fit(kind(epsilon=0.5, gamma=0.8, learning_rate=0.005), tangle, steps=60_000, seeds=512)
+@pytest.mark.parametrize(
+    "agent",
+    [jaxrl.Sarsa(), jaxrl.Sarsa(n_step=3), jaxrl.Sarsa(td_lambda=0.7), jaxrl.ExpectedSarsa(), jaxrl.MonteCarlo()],
+    ids=repr,
+)
+def test_on_policy_agents_learn_the_values_of_their_own_exploring(agent, tangle):
+    state, _ = fit(agent.replace(epsilon=0.5, gamma=0.8, learning_rate=0.005), tangle, steps=60_000, seeds=256)
     optimal = jaxrl.solve(tangle, 0.8)
     exact = jaxrl.policy_values(tangle, 0.25 + 0.5 * np.eye(2)[optimal.policy], 0.8).q
     np.testing.assert_allclose(state.q[0].mean(0), exact, atol=0.02)
     assert np.abs(exact - optimal.q).max() > 0.2
+
+
+@pytest.mark.parametrize(
+    "agent", [jaxrl.QLearning(n_step=3), jaxrl.QLearning(td_lambda=0.7), jaxrl.DoubleQLearning()], ids=repr
+)
+def test_off_policy_agents_learn_the_optimal_values_from_random_actions(agent, tangle):
+    state, _ = fit(agent.replace(epsilon=1, gamma=0.8, learning_rate=0.005), tangle, steps=60_000, seeds=256)
+    np.testing.assert_allclose(state.q[0].mean(0), jaxrl.solve(tangle, 0.8).q, atol=0.02)
+
+
+@pytest.mark.parametrize("agent", [LEARNERS[0], LEARNERS[2]], ids=repr)
+def test_traces_and_counts_survive_a_resume(agent, tmp_path):
+    def fail(rows):
+        raise ZeroDivisionError
+
+    arguments = {"steps": 1000, "seeds": 2, "evaluations": 4, "log_points": 4}
+    whole = jaxrl.train(agent, "Traps-v0", **arguments)
+    with pytest.raises(ZeroDivisionError):
+        jaxrl.train(agent, "Traps-v0", **arguments, out=tmp_path / "runs", callback=fail)
+    resumed = jaxrl.train(agent, "Traps-v0", **arguments, out=tmp_path / "runs")
+    assert 0 < resumed.timing.steps < whole.timing.steps
+    jax.tree.map(np.testing.assert_array_equal, resumed.state(1), whole.state(1))
 
 
 def test_on_the_cliff_q_learning_takes_the_edge_and_sarsa_a_safer_route_that_earns_more():
