@@ -87,6 +87,19 @@ def test_noise_explores_without_epsilon_and_the_greedy_policy_has_none():
     assert agent.policy(state).params.keys() == {"layers"}
 
 
+@pytest.mark.parametrize("correlation", [0.0, 0.9])
+def test_correlated_luck_makes_actions_last_but_no_more_common(correlation):
+    agent = AGENTS["dqn"].replace(num_envs=200, buffer_size=40_000, learning_rate=0, noise_correlation=correlation)
+    state, _ = fit_probe(agent.replace(exploration_fraction=0, epsilon=1), probes.Endless, 40_000)
+    action = np.asarray(state.replay.slots.unpack().action)
+    # Two normal draws with this correlation differ in sign with probability arccos(correlation) / π.
+    assert (action[1:] != action[:-1]).mean() == pytest.approx(np.arccos(correlation) / np.pi, abs=0.02)
+
+    state, _ = fit_probe(agent.replace(exploration_fraction=0, epsilon=0.4), probes.Endless, 40_000)
+    is_greedy = state.replay.slots.unpack().action == agent.policy(state)(0)
+    assert is_greedy.mean() == pytest.approx(0.8, abs=0.03)
+
+
 def test_deviations_of_the_noise_are_learned():
     state, _ = fit_probe(AGENTS["rainbow"], probes.Matching, 400)
     assert np.std(state.params.tree["deviations"][0]["kernel"]) > 0.01

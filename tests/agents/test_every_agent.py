@@ -30,6 +30,7 @@ VARIANTS = {
     "ucb": ("q-learning", {"exploration": "ucb"}),
     "traces": ("sarsa", {"td_lambda": 0.5, "visit_decay": 0.5, "exploration_fraction": 0.5}),
     "correlated": ("a2c", {"noise_correlation": 0.5}),
+    "correlated-luck": ("dqn", {"noise_correlation": 0.5}),
 }
 STEPS = 1024
 
@@ -101,7 +102,7 @@ def checking_keys(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("name", [*AGENTS, "correlated"])
+@pytest.mark.parametrize("name", [*AGENTS, "correlated", "correlated-luck"])
 def test_no_key_is_reused_and_64_bit_mode_changes_no_type(name, checking_keys):
     with jax.enable_x64(True):
         before, after = jax.jit(one_iteration(*small(name))).trace(0).out_info
