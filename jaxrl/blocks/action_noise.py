@@ -1,4 +1,4 @@
-"""Exploration noise for continuous actions, correlated in time."""
+"""Exploration noise that is correlated in time."""
 
 import math
 

@@ -35,11 +35,13 @@ class Throughput:
             label = "environments, by copies" if kind == "env" else "agents, by runs"
             is_first = label not in ax.get_legend_handles_labels()[1]
             ax.plot(rows.steps_per_second, [row] * len(rows), "o-", color=colour, ms=4, label=label * is_first)
-            for pace, size in zip(rows.steps_per_second, sizes):
-                ax.annotate(f"{size:,}", (pace, row), (0, 4), textcoords="offset points", ha="center", size=7)
+            for place, (pace, size) in enumerate(zip(rows.steps_per_second, sizes)):
+                offset = (0, -10 if place % 2 else 4)  # above and below in turn, since dots may lie close
+                ax.annotate(f"{size:,}", (pace, row), offset, textcoords="offset points", ha="center", size=7)
         ax.set_yticks(range(len(groups)), [name for (_, name), _ in groups], parse_math=False)
         ax.set(xscale="log", xlabel="steps per second", ylim=(len(groups) - 0.5, -1))
         ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+        ax.xaxis.set(major_locator=ticker.LogLocator(subs=(1, 3)), minor_formatter=ticker.NullFormatter())
         ax.set_title(self.title, size=9)
         ax.grid(alpha=0.25)
         ax.legend(frameon=False, fontsize=8)
