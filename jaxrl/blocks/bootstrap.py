@@ -11,6 +11,9 @@ from jaxrl.core import trees
 from jaxrl.core.compiling import on_cpu
 from jaxrl.envs.batch import Transition
 
+# From here on, one time step makes a full batch, and a whole rollout's activations would not fit a CPU's cache.
+MANY_ENVS = 256
+
 
 def rollout_values(critic: Callable[[Any], Array], steps: Transition) -> tuple[Array, Array]:
     """The value of each observation and of each true next observation, both [time, env].
@@ -20,6 +23,8 @@ def rollout_values(critic: Callable[[Any], Array], steps: Transition) -> tuple[A
     time, num_envs = steps.reward.shape
 
     def values(obs: Any) -> Array:
+        if on_cpu() and num_envs >= MANY_ENVS:
+            return jax.lax.map(critic, obs)
         return critic(trees.merge_leading(obs)).reshape(time, num_envs)
 
     value = values(steps.obs)

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
-from jaxrl.core.compiling import compiler_options
+from jaxrl.core.compiling import compiler_options, peak_bytes
 from jaxrl.engine import loop
 from jaxrl.engine.evaluation import episode_returns, has_diverged
 from jaxrl.engine.placement import cores
@@ -94,9 +94,17 @@ class Programs(NamedTuple):
     def is_ready(self) -> bool:
         return self.start.done() and self.advance.done()
 
+    @property
+    def peak_bytes(self) -> int:
+        """Asking the compiler takes longer than starting and scoring a tile, so its answer is kept."""
+        if self.advance not in _peaks:
+            _peaks[self.advance] = peak_bytes(self.advance.result())
+        return _peaks[self.advance]
+
 
 # JAX returns the same jaxpr for the same shapes and settings, so an entry lives as long as JAX's own trace.
 _compiled: weakref.WeakKeyDictionary[Any, dict[Any, Future[Any]]] = weakref.WeakKeyDictionary()
+_peaks: weakref.WeakKeyDictionary[Future[Any], int] = weakref.WeakKeyDictionary()
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import Arrays, from_arrays, to_arrays
 from jaxrl.storage.outcomes import Outcome
 
-CHUNK_SECONDS = 0.25  # long enough to hide the host, short enough to answer Ctrl-C
+CHUNK_SECONDS = 0.5  # long enough to hide the host, short enough to answer Ctrl-C
 MAX_SAVING_SHARE = 0.02
 
 

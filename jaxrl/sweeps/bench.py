@@ -103,11 +103,10 @@ def _time_agent(name: str, agent: Agent, runs: int, seconds: float) -> Row:
     machine, (cohort, *_) = execution.prepare(plan, None, has_folder=False)
     inputs, options = cohort.inputs(cohort.runs[[0] * cohort.width]), plan.options
     programs = Programs.build(machine.lanes[0], inputs, None, options.log_points, options.eval_episodes)
-    tile = peak_bytes(programs.advance.result())
     tiles_at_once = machine.lanes[: math.ceil(runs / cohort.width)].count(machine.lanes[0])
     flops = cohort.workload.matmul_flops / each or math.nan
     pace = runs * iterations * each / elapsed
-    return _row("agent", name, env, agent.num_envs, runs, pace, compiling, tile * tiles_at_once, flops)
+    return _row("agent", name, env, agent.num_envs, runs, pace, compiling, programs.peak_bytes * tiles_at_once, flops)
 
 
 def _row(*values: Any) -> Row:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.core.compiling import peak_bytes
 from jaxrl.engine.hosts import Meetings
 from jaxrl.engine.placement import Machine
 from jaxrl.engine.programs import Programs
@@ -162,7 +161,7 @@ class Runner:
         if stop.is_set():
             return None
         what = "One run" if len(tile.inputs.seed) == 1 else "A tile of this tile_width"
-        self.machine.require_room(peak_bytes(programs.advance.result()), what)
+        self.machine.require_room(programs.peak_bytes, what)
         self.progress.update(tiles=1)
         try:
             return self.trainer.train(tile, lane)
