@@ -27,7 +27,9 @@ def test_every_arrangement_gives_the_plain_product_and_its_gradient(shape, backe
 
 @pytest.mark.parametrize("shape", [(16, 16), (4, 16), (16, 2)])
 def test_orthogonal_matrices_are_orthonormal_and_favour_no_direction(shape):
-    matrices = np.asarray(jax.vmap(lambda key: dense.orthogonal(key, *shape))(jax.random.split(jax.random.key(0), 2000)))
+    matrices = np.asarray(
+        jax.vmap(lambda key: dense.orthogonal(key, *shape))(jax.random.split(jax.random.key(0), 2000))
+    )
     tall = matrices if shape[0] >= shape[1] else matrices.swapaxes(1, 2)
     assert np.abs(tall.swapaxes(1, 2) @ tall - np.eye(min(shape))).max() < 1e-5
     assert np.abs(matrices.mean(0)).max() < 0.03
