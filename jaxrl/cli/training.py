@@ -16,7 +16,7 @@ from typer import Argument, Option
 import jaxrl
 from jaxrl.cli import parsing, printing, runtime
 from jaxrl.cli.parsing import Json, Like
-from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.errors import InputError
 from jaxrl.core.text import parse_value
 
 STRATEGY_PREFIX = "strategy."
@@ -170,11 +170,11 @@ def _arguments(
 
 
 def _measure(by: str | None) -> str:
-    from jaxrl.results.ranking import MEASURES
+    from jaxrl.results.ranking import MEASURES, require_measure
 
-    if by not in (None, *MEASURES):
-        raise unknown("measure", by, MEASURES)
-    return by or MEASURES[0]
+    measure = MEASURES[0] if by is None else by
+    require_measure(measure)
+    return measure
 
 
 def _require_finite(envs: dict[str, Any]) -> None:

@@ -68,8 +68,7 @@ def optimize(
         from optuna.trial import TrialState
 
     trials, batch = whole_number("trials", trials, 1, MAX_CONFIGURATIONS), whole_number("batch", batch)
-    if by not in ranking.MEASURES:
-        raise unknown("measure", by, ranking.MEASURES)
+    ranking.require_measure(by)
     if stray := arguments.keys() & {"samples", "sampler", "strategy"}:
         raise InputError(f"{min(stray)} has no effect in optimize, where Optuna chooses the configurations.")
     base, *others = planning.read_bases(agent, env, arguments.get("steps"))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from jaxrl.core.errors import InputError, unknown
+from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
 from jaxrl.results import ranking, statistics
 from jaxrl.results.plan import Plan, number_in_order
@@ -40,8 +40,7 @@ def notes(summary: pd.DataFrame, runs: pd.DataFrame, task_columns: list[str]) ->
 
 def _settled(runs: pd.DataFrame, by: str) -> pd.DataFrame:
     """The runs that will not change. A diverged one stays in, as a loss."""
-    if by not in ranking.MEASURES:
-        raise unknown("measure", by, ranking.MEASURES)
+    ranking.require_measure(by)
     return runs[runs.status.isin(["finished", "diverged"])]
 
 
@@ -65,7 +64,7 @@ def aggregate(
 ) -> pd.DataFrame:
     runs = _settled(runs, by)
     configuration = runs.configuration.to_numpy()
-    task, scores = ranking.tasks(plan)[configuration], runs[by]
+    task, scores = plan.task[configuration], runs[by]
     low, high = (scores.groupby(task).transform(end).to_numpy() for end in ("min", "max"))
     if baselines is not None:
         env_names = [plan.bases[base].env_name for base, _ in plan.configurations]

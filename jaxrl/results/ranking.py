@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxrl.core.errors import unknown
 from jaxrl.results import statistics
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import Plan
@@ -21,9 +22,9 @@ class Ranking(NamedTuple):
     completion: np.ndarray  # the share of the budget that its least advanced run has had
 
 
-def tasks(plan: Plan) -> np.ndarray:
-    """A number for each configuration's task, in order of first appearance."""
-    return plan.task
+def require_measure(by: str) -> None:
+    if by not in MEASURES:
+        raise unknown("measure", by, MEASURES)
 
 
 def points_reached(plan: Plan, ledger: Ledger) -> np.ndarray:

@@ -72,9 +72,7 @@ class Result:
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
         """A row for each run and log point, with each metric's mean since the point before."""
-        points = self.plan.options.log_points
-        is_reached = np.arange(points) < ranking.points_reached(self.plan, self.ledger)[:, None]
-        return tables.curve_table(self.plan, np.arange(len(is_reached)), self.ledger.curves(points), is_reached)
+        return tables.all_curves(self.plan, self.ledger)
 
     @functools.cached_property
     def lineage(self) -> pd.DataFrame:
@@ -92,8 +90,7 @@ class Result:
         `iqm` is the interquartile mean over seeds, with its 95% bootstrap interval. `tied` marks a leader and those
         whose intervals reach its own, and `at_edge` names a leader's settings that lie at an end of their range.
         """
-        if by not in ranking.MEASURES:
-            raise unknown("measure", by, ranking.MEASURES)
+        ranking.require_measure(by)
         if by not in self._summaries:
             self._summaries[by] = tables.summary_table(self.plan, self.ledger, self.configurations, self.runs, by)
         return self._summaries[by].copy()
@@ -117,7 +114,7 @@ class Result:
     def best_run(self, where: Where | None = None, by: str = "score") -> int:
         """The best run of the best configuration. Where a sweep holds several tasks, `where` must choose one."""
         chosen, summary = self.select(where), self.summary(by)
-        if len(set(ranking.tasks(self.plan)[chosen])) > 1:
+        if len(set(self.plan.task[chosen])) > 1:
             example = {name: self.configurations[name].tolist()[0] for name in self.task_columns}
             raise InputError(f"This sweep holds several tasks, so no run is the best; choose one with where={example}.")
         if not self.ledger.has_lineage:  # a population's members have left their first settings behind
@@ -158,7 +155,7 @@ class Result:
         sides = [
             self.select(side) if isinstance(side, Mapping) else self._configuration(side) for side in (first, second)
         ]
-        return comparisons.probability_better(self.runs, ranking.tasks(self.plan), *sides, by=by)
+        return comparisons.probability_better(self.runs, self.plan.task, *sides, by=by)
 
     def aggregate(self, by: str = "score", baselines: Mapping[str, tuple[float, float]] | None = None) -> pd.DataFrame:
         """A row for each choice of agent and settings, best first, over all tasks, with a stratified interval.
@@ -180,7 +177,7 @@ class Result:
     def write_tables(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.csv, curves.csv and, for a population, lineage.csv."""
         for name in ("runs", "curves", *(["lineage"] if self.ledger.has_lineage else [])):
-            tables.write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
+            tables.write_csv(getattr(self, name), Path(folder).expanduser() / f"{name}.csv")
 
     def __repr__(self) -> str:
         head = f"Result of {len(self.plan.seed):,} runs in {len(self.plan.configurations):,} configurations"

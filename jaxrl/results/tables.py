@@ -29,6 +29,12 @@ def label(value: Any) -> Any:
     return getattr(value, "__name__", None) or " ".join(repr(value).split())
 
 
+def label_column(values: list[Any]) -> pd.Series:
+    """The labels of some values. None stays None, where pandas would make it NaN."""
+    labels = [label(value) for value in values]
+    return pd.Series(labels, dtype=object if None in labels else None)
+
+
 def configuration_table(plan: Plan) -> pd.DataFrame:
     """A row for each configuration, and a column for all that tells them apart."""
     columns: dict[str, Any] = {}
@@ -38,8 +44,7 @@ def configuration_table(plan: Plan) -> pd.DataFrame:
             columns[role] = pd.Series(names).array[plan.base]
     for name in plan.names:
         values, index = plan.column(name)
-        labels = [label(value) for value in values]
-        columns[name] = pd.Series(labels, dtype=object if None in labels else None).iloc[index].reset_index(drop=True)
+        columns[name] = label_column(values).iloc[index].reset_index(drop=True)
     return pd.DataFrame(columns, index=pd.RangeIndex(len(plan.configurations)))
 
 
@@ -64,6 +69,16 @@ def curve_table(plan: Plan, runs: np.ndarray, curves: Arrays, is_shown: np.ndarr
     row, point = np.nonzero(is_shown)
     step = _steps(plan, plan.configuration[runs[row]], point)
     return pd.DataFrame({"run": runs[row], "step": step} | {name: rows[is_shown] for name, rows in curves.items()})
+
+
+def all_curves(plan: Plan, ledger: Ledger) -> pd.DataFrame:
+    """A row for each log point that each run has passed."""
+    curves = ledger.curves(plan.options.log_points)
+    return curve_table(plan, np.arange(len(plan.seed)), curves, _is_reached(plan, ledger))
+
+
+def _is_reached(plan: Plan, ledger: Ledger) -> np.ndarray:
+    return np.asarray(np.arange(plan.options.log_points) < ranking.points_reached(plan, ledger)[:, None])
 
 
 def _steps(plan: Plan, configuration: np.ndarray, point: np.ndarray) -> np.ndarray:
@@ -159,10 +174,9 @@ def _ancestors(plan: Plan, ledger: Ledger) -> np.ndarray:
 
 def write_tables(plan: Plan, ledger: Ledger, folder: Folder, runs: pd.DataFrame) -> None:
     """The tables of a sweep's folder. That of the runs comes last, so that the others are there whenever it is."""
-    is_reached = np.arange(plan.options.log_points) < ranking.points_reached(plan, ledger)[:, None]
+    is_reached = _is_reached(plan, ledger)
     if is_reached.sum() <= MAX_CSV_CURVE_ROWS:
-        curves = curve_table(plan, np.arange(len(runs)), ledger.curves(plan.options.log_points), is_reached)
-        write_csv(curves, folder.path / "curves.csv")
+        write_csv(all_curves(plan, ledger), folder.path / "curves.csv")
     else:
         _write_curve_records(plan, ledger, is_reached, folder.path / "curves.npy")
     if ledger.has_lineage:

@@ -14,6 +14,7 @@ import sys
 import types
 import zlib
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import jax
@@ -95,6 +96,9 @@ def _describe_code(value: Any, depth: int) -> dict[str, Any]:
     """A function or other object, by its name and the numbers it holds, so that two schedules differ."""
     if isinstance(value, functools.partial):
         return _describe_code(value.func, depth) | {"given": describe((value.args, value.keywords), depth=depth + 1)}
+    if isinstance(value, set | frozenset | bytes | range | complex | PurePath):  # they have no attributes to read
+        contents = sorted(map(fingerprint, value)) if isinstance(value, set | frozenset) else repr(value)
+        return {"code": f"{type(value).__module__.split('.')[0]}:{type(value).__name__}", "holds": describe(contents)}
     owner = value if hasattr(value, "__qualname__") else type(value)
     # The inside of JAX's own wrappers changes from release to release.
     is_opaque = str(owner.__module__).split(".")[0] in ("jax", "jaxlib") or isinstance(value, types.ModuleType)
@@ -107,6 +111,10 @@ def _describe_code(value: Any, depth: int) -> dict[str, Any]:
 def _held(function: Any) -> list[Any]:
     cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
     held = [*cells, *(getattr(function, "__defaults__", None) or ())]
+    if "<" in function.__qualname__:  # a local function or a lambda, of which many may share one name
+        held += (getattr(function, "__kwdefaults__", None) or {}).values()
+    if isinstance(function, types.MethodType):
+        held.append(function.__self__)
     if function.__name__ == "<lambda>":  # with no name of its own, only its body tells it from another
         code = function.__code__
         constants = [item for item in code.co_consts if isinstance(item, int | float | str)]

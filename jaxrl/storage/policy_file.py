@@ -10,11 +10,11 @@ from jaxrl.storage.files import Arrays, read_arrays, write_arrays
 
 def write_policy(path: str | os.PathLike[str], policy: Any) -> None:
     arrays: Arrays = {}
-    write_arrays(Path(path), "policy", {"policy": describe(policy, arrays)}, arrays)
+    write_arrays(Path(path).expanduser(), "policy", {"policy": describe(policy, arrays)}, arrays)
 
 
 def read_policy(path: str | os.PathLike[str], like: Any = None) -> Any:
-    header, arrays = read_arrays(Path(path), "policy")
+    header, arrays = read_arrays(Path(path).expanduser(), "policy")
     policy = Rebuilder(like, arrays)(header["policy"])
     if isinstance(policy, Unavailable):
         raise policy.error()

@@ -112,11 +112,10 @@ def _table(base: Env, points: list[dict[str, Any]], returns: np.ndarray) -> "pd.
     import pandas as pd
     from scipy.special import stdtrit
 
-    from jaxrl.results.tables import label
+    from jaxrl.results.tables import label_column
 
     def column(name: str) -> pd.Series:
-        values = [label(point[name] if name in point else getattr(base, name, np.nan)) for point in points]
-        return pd.Series(values, dtype=object if None in values else None)
+        return label_column([point[name] if name in point else getattr(base, name, np.nan) for point in points])
 
     names = {name: None for point in points for name in point}
     table = pd.DataFrame({ENV_PREFIX + name: column(name) for name in names}, index=pd.RangeIndex(len(points)))

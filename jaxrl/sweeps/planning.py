@@ -6,6 +6,7 @@ import importlib.metadata
 import inspect
 import os
 import platform
+import sys
 import textwrap
 import zlib
 from collections.abc import Iterable, Sequence, Sized
@@ -28,6 +29,7 @@ from jaxrl.sweeps.space import MAX_RUNS
 
 AgentLike = Agent | str
 MAX_SEED = 2**32 - 1
+PACKAGES = ("jaxrl", "jax", "jaxlib", "optax", "flax", "numpy")
 
 
 def read_seeds(seeds: Any) -> np.ndarray:
@@ -129,9 +131,6 @@ def new_plan(
     )
 
 
-PACKAGES = ("jaxrl", "jax", "jaxlib", "optax", "flax", "numpy")
-
-
 def _version(package: str) -> str:
     try:
         return importlib.metadata.version(package)
@@ -158,11 +157,13 @@ def state_checksum(state: Any) -> int | None:
 
 
 def _code_checksums(objects: Any) -> dict[str, int]:
-    """Of each of the user's own classes, without its comments, so that edited code never resumes old runs."""
-    checksums = {}
-    for cls in {type(part) for part in descriptions.parts(objects) if hasattr(part, "__dataclass_fields__")}:
-        if not descriptions.is_built_in(cls) and not cls.__module__.startswith("flax."):
+    """Of each of the user's own classes and their bases, without comments, so that edited code never resumes."""
+    checksums: dict[str, int] = {}
+    classes = (type(part) for part in descriptions.parts(objects) if hasattr(part, "__dataclass_fields__"))
+    for cls in dict.fromkeys(base for one in classes for base in one.__mro__):
+        package = cls.__module__.split(".")[0]
+        if package not in ("jaxrl", "flax") and package not in sys.stdlib_module_names:
             with contextlib.suppress(OSError, TypeError):  # a class typed at a prompt has no source
                 source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(cls))))
-                checksums[cls.__qualname__] = zlib.crc32(source.encode())
+                checksums[cls.__qualname__] = zlib.crc32(source.encode(), checksums.get(cls.__qualname__, 0))
     return checksums

@@ -52,8 +52,9 @@ def test_lambda_returns(terminated, truncated, lam, expected):
     np.testing.assert_allclose(targets, expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("is_cpu", [True, False])
-def test_next_values_are_those_of_the_true_next_observations(monkeypatch, is_cpu):
+@pytest.mark.parametrize(("is_cpu", "many_envs"), [(True, 256), (True, 2), (False, 256)])
+def test_next_values_are_those_of_the_true_next_observations(monkeypatch, is_cpu, many_envs):
+    monkeypatch.setattr(bootstrap, "MANY_ENVS", many_envs)
     monkeypatch.setattr(bootstrap, "on_cpu", lambda: is_cpu)
     # The first copy runs out of time twice, and the second never does.
     obs = jnp.array([[0.0, 1, 0, 1, 0], [5, 6, 7, 8, 9]]).T

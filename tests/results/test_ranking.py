@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import jaxrl
-from jaxrl.results import ranking, tables
+from jaxrl.results import tables
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.plan import Plan
 from jaxrl.storage.outcomes import Outcome
@@ -101,7 +101,7 @@ def test_a_drawn_value_is_at_the_edge_when_near_an_end_of_its_range(best, expect
 
 def test_physics_left_alone_is_the_same_task_as_physics_spelled_out():
     result = made_up([{"gamma": 0.9}, {"env.length": 0.7}, {"env.length": 0.5}], [1, 2, 3])
-    assert ranking.tasks(result.plan).tolist() == [0, 1, 0]
+    assert result.plan.task.tolist() == [0, 1, 0]
     assert result.configurations.values.tolist() == [[0.9, 0.5], [0.99, 0.7], [0.99, 0.5]]
 
 
