@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,7 +53,7 @@ class Prediction(NamedTuple):
 class ActorCritic(OnPolicyAgent):
     """Makes the actions that did better than the critic expected more likely. A subclass gives `iterate`."""
 
-    figures = ("policy_loss", "value_loss", "entropy")
+    figures: ClassVar[tuple[str, ...]] = ("policy_loss", "value_loss", "entropy")
 
     max_grad_norm: float | None = 0.5
     entropy_coef: float = setting(0.01, "Weight of the entropy bonus.", NON_NEGATIVE)

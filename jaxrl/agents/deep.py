@@ -55,7 +55,7 @@ class DeepAgent(Agent):
             require(bool(jax.tree.leaves(moments)), "normalize_obs has no effect on discrete observations.")
 
     def make_network(self, outputs: int, **options: Any) -> Network:
-        shared = {"hidden": self.hidden, "activation": self.activation, "encoder": self.network}
+        shared: dict[str, Any] = {"hidden": self.hidden, "activation": self.activation, "encoder": self.network}
         return Network(outputs=outputs, precision=self.precision, **shared | options)
 
     def make_optimizer(self, clock: Clock | None = None) -> Optimizer:

@@ -50,8 +50,9 @@ class Prediction(TabularAgent):
         if name != "target_policy" or value is None:
             return super().convert(name, value)
         if isinstance(value, Policy):
-            require(isinstance(value.observation_space, Discrete), "target_policy must take Discrete observations.")
-            value = value(np.arange(value.observation_space.n))
+            states: Any = value.observation_space
+            require(isinstance(states, Discrete), "target_policy must take Discrete observations.")
+            value = value(np.arange(states.n))
         table = as_array(name, value)
         return table.astype(np.int32 if table.ndim == 1 and table.dtype.kind in "iu" else np.float32)
 

@@ -1,6 +1,6 @@
 """PPO with memory, for tasks in which one observation does not tell the state."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -57,6 +57,12 @@ class RecurrentPPO(PPO):
 
     def make_network(self, outputs: int, **options: Any) -> RecurrentNetwork:
         return RecurrentNetwork(**vars(super().make_network(outputs, **options)), memory_size=self.memory_size)
+
+    if TYPE_CHECKING:  # the base builds these with make_network
+
+        def actor(self, actions: Space) -> RecurrentNetwork: ...
+
+        def critic(self) -> RecurrentNetwork: ...
 
     def policy(self, state: OnPolicyState) -> ActorPolicy:
         return self.policy_with(state.params.tree, state, RecurrentPolicy)

@@ -20,6 +20,7 @@ class Sarsa(TableControl, TemporalDifference):
         return super().init(env, key)._replace(action=jnp.full(self.num_envs, UNDECIDED, jnp.int32))
 
     def iterate(self, env: Env, state: TableState, key: Array, clock: Clock) -> tuple[TableState, Metrics]:
+        assert state.action is not None
         first_key, step_key, next_key = keys.split(key, 3)
         first_action = self.explore(first_key, state, state.envs.obs, clock)
         envs, step = state.envs.step(env, step_key, jnp.where(state.action == UNDECIDED, first_action, state.action))

@@ -83,7 +83,8 @@ def solve(
     """Solve a finite environment exactly, and print its best actions and values."""
     runtime.keep_compiled_programs()
     given = parsing.single_values(settings)
-    options = {"gamma": 0.99} | {name: given.pop(name) for name in ("gamma", "method", "max_sweeps") if name in given}
+    options: dict[str, Any] = {"gamma": 0.99}
+    options |= {name: given.pop(name) for name in ("gamma", "method", "max_sweeps") if name in given}
     world = jaxrl.make(parsing.resolve(env), **{name.removeprefix("env."): value for name, value in given.items()})
     solution = jaxrl.solve(world, **options)
     values, actions = solution.values.tolist(), solution.policy.tolist()

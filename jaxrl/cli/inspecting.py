@@ -79,7 +79,7 @@ def _open(
     """The policy, its environment, and the words that set that environment's physics."""
     runtime.keep_compiled_programs()
     if env is not None and "=" in env and not Path(env).is_file():
-        env, words = None, [env, *(words or ())]
+        words, env = [env, *(words or ())], None
     own, world = parsing.own_objects(like), None if env is None else jaxrl.make(parsing.resolve(env))
     if source.is_dir():
         result, chosen = jaxrl.load(source, [*own, world]), parsing.single_values(where) or None

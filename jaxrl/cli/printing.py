@@ -62,7 +62,12 @@ def _plain(value: Any) -> Any:
 def print_result(result: "Result", by: str, as_json: bool, exact: bool = False, **more: Any) -> None:
     summary = result.summary(by)
     if exact:
-        gaps = result.exact().set_index("run").gap.groupby(result.runs.configuration).mean()
+        gaps = (
+            result.exact()
+            .set_index("run")
+            .gap.groupby(result.runs.configuration)
+            .agg(lambda gaps: gaps.mean(skipna=False))
+        )
         summary["mean_gap"] = summary.configuration.map(gaps)
     tasks = int((summary["rank"] == 1).sum())
     overall = result.aggregate(by) if 1 < tasks < len(summary) and summary.iqm.notna().all() else None
@@ -83,7 +88,7 @@ def _print_ranking(result: "Result", summary: "pd.DataFrame", by: str, tasks: in
     varied = [name for name, column in result.configurations.items() if column.nunique(dropna=False) > 1]
     shown = summary[summary["rank"] <= max(SHOWN_ROWS // tasks, 1)].head(10 * SHOWN_ROWS)
     other = "auc" if by == "score" else "score"
-    optional = [name for name in ("diverged", "mean_gap") if name in summary and summary[name].any()]
+    optional = ["diverged"] * bool(summary.diverged.any()) + ["mean_gap"] * ("mean_gap" in summary)
     columns = ["rank", *varied, "iqm", "ci_low", "ci_high", other, "seeds", "steps", *optional]
     print_frame(shown[columns].rename(columns={"iqm": f"{by} (iqm)"}))
     if len(shown) < len(summary):
@@ -95,9 +100,8 @@ def _odds(result: "Result", summary: "pd.DataFrame", by: str, tasks: int) -> lis
     is_settled = (result.runs.status[result.runs.configuration.isin(leaders)] == "finished").all()
     if tasks > 1 or len(leaders) < 2 or summary.seeds[:2].min() < 2 or not is_settled:
         return []
-    return [
-        f"A run of the leader beats one of the second with probability {result.probability_better(*leaders, by):.2f}."
-    ]
+    odds = result.probability_better(leaders[0], leaders[1], by)
+    return [f"A run of the leader beats one of the second with probability {odds:.2f}."]
 
 
 def _pace(result: "Result") -> list[str]:

@@ -90,7 +90,7 @@ def sweep(
         _require_finite(arguments["env"])
     if "init" in arguments:
         arguments["init"] = jaxrl.load(arguments["init"], parsing.own_objects(like)).state()
-    out = (out or _default_folder(arguments | ({"by": by} if is_optuna else {}))) if save else None
+    out = str(out or _default_folder(arguments | ({"by": by} if is_optuna else {}))) if save else None
     if dry_run:
         arguments.pop("save_seconds", None)
         estimate = jaxrl.dry_run(**optimizing.drawn_instead(arguments) if is_optuna else arguments, out=out)
@@ -151,13 +151,17 @@ def _arguments(
     arguments["agent"] = {name: parsing.resolve(name) for name in arguments["agent"]}
     arguments["env"] = {name: parsing.resolve(source) for name, source in arguments["env"].items()}
 
+    for name in (word.partition("=")[0] for word in words):
+        if name in ("steps", "seeds", "out"):
+            raise InputError(f"{name} is an option, not a setting; write --{name}.")
+
     own = parsing.single_values(w.removeprefix(STRATEGY_PREFIX) for w in words if w.startswith(STRATEGY_PREFIX))
     if isinstance(chosen := arguments.get("strategy"), str):
         arguments["strategy"] = experiment_file.strategy(chosen, own)
-    elif own and chosen is None:
-        raise InputError(f"{STRATEGY_PREFIX}{min(own)} needs --strategy.")
-    elif own:
+    elif chosen is not None:
         arguments["strategy"] = chosen.replace(**own)
+    elif own:
+        raise InputError(f"{STRATEGY_PREFIX}{min(own)} needs --strategy.")
 
     words, space = [word for word in words if not word.startswith(STRATEGY_PREFIX)], arguments["space"]
     if isinstance(space, list):

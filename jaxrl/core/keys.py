@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array
 from jax.extend.random import define_prng_impl
 
+from jaxrl.core.errors import InputError
+
 GOLDEN = np.uint32(0x9E3779B9)  # 2**32 divided by the golden ratio: consecutive counters land far apart
 
 
@@ -31,9 +33,9 @@ def _keyed(words: Array, counter: Array) -> Array:
     return words[0] ^ mix(words[1] + GOLDEN * (counter + 1))
 
 
-def _fold_in(words: Array, counter: Array) -> Array:
+def _fold_in(words: Array, counter: Array | int) -> Array:
     # Two Feistel rounds: distinct parents, or distinct counters, never give the same child.
-    first = _keyed(words, counter.astype(jnp.uint32))
+    first = _keyed(words, jnp.asarray(counter).astype(jnp.uint32))
     return jnp.stack([first, words[1] ^ mix(first + GOLDEN)], axis=-1)
 
 
@@ -55,8 +57,14 @@ _FAST = define_prng_impl(
 )
 
 
+def require_key(key: object) -> None:
+    if isinstance(key, int | np.integer):
+        raise InputError(f"A key is not a seed; pass jax.random.key({key}).")
+
+
 def fast_key(key: Array) -> Array:
     """Any JAX key, or array of keys, as a key of the cheap generator."""
+    require_key(key)
     words = jax.random.key_data(key)
     pairs = [words[..., start : start + 2] for start in range(0, words.shape[-1], 2)]
     return jax.random.wrap_key_data(functools.reduce(lambda a, b: mix(a) ^ b, pairs), impl=_FAST)

@@ -114,7 +114,7 @@ class Settings:
     """
 
     fields: ClassVar[Mapping[str, Field]] = {}
-    positional: ClassVar[tuple[str, ...]] = ()  # the fields that may be given without their names
+    positional: ClassVar[tuple[str, ...]] = ()  # the fields that may go unnamed; type checkers need an __init__ too
 
     def __init_subclass__(cls) -> None:
         require(not hasattr(cls, "__post_init__"), f"{cls.__name__}.__post_init__ would never run; name it validate.")

@@ -47,7 +47,7 @@ def byte_size(tree: Any) -> int:
 
 def difference(before: Any, after: Any) -> str | None:
     """The first change of structure, shape or dtype between two trees, in words; None if there is none."""
-    if jax.tree.structure(before) != jax.tree.structure(after):
+    if jax.tree.structure(before) != jax.tree.structure(after):  # type: ignore[operator]
         return f"its structure changed from {jax.tree.structure(before)} to {jax.tree.structure(after)}"
     for (path, old), new in zip(jax.tree.leaves_with_path(before), jax.tree.leaves(after)):
         old, new = (f"{jax.typeof(leaf).dtype}{list(jax.typeof(leaf).shape)}" for leaf in (old, new))

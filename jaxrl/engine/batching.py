@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,7 +13,8 @@ NARROWED = {"f": np.float32, "i": np.int32}
 def signature(tree: Any) -> Hashable:
     """Equal for exactly the trees that can share a compiled program."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else type(leaf) for leaf in leaves)
+    kinds = tuple((leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else type(leaf) for leaf in leaves)
+    return cast(Hashable, (structure, kinds))
 
 
 def group_by_signature(trees: Sequence[Any]) -> list[list[int]]:
@@ -31,4 +32,4 @@ def stack(trees: Sequence[Any]) -> Any:
         array = np.array(leaves)
         return array.astype(NARROWED[array.dtype.kind]) if array.dtype.itemsize == 8 else array
 
-    return jax.tree.structure(trees[0]).unflatten(map(column, zip(*map(jax.tree.leaves, trees))))
+    return jax.tree.unflatten(jax.tree.structure(trees[0]), map(column, zip(*map(jax.tree.leaves, trees))))

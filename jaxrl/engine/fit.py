@@ -9,6 +9,7 @@ from jax import Array
 from jaxrl.agents.base import Agent
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
+from jaxrl.core.keys import require_key
 from jaxrl.core.settings import INT32_MAX, require
 from jaxrl.engine import loop
 from jaxrl.envs.base import Env
@@ -24,6 +25,7 @@ def fit(
     says where those lie. `init` is a state to start from, such as `result.state(0)`.
     """
     require(isinstance(agent, Agent), f"fit takes an agent object, such as jaxrl.preset(name, env), not {agent!r}.")
+    require_key(key)
     env = make(env)
     agent.check(env)
     iterations = loop.count_iterations(agent, steps)

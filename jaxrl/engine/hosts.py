@@ -21,7 +21,7 @@ class PeerError(InputError):
 
 
 class Hosts(NamedTuple):
-    index: int
+    number: int
     total: int
 
     @classmethod
@@ -30,10 +30,10 @@ class Hosts(NamedTuple):
 
     @property
     def is_first(self) -> bool:
-        return self.index == 0
+        return self.number == 0
 
     def owns(self, position: int) -> bool:
-        return position % self.total == self.index
+        return position % self.total == self.number
 
 
 class Meetings:
@@ -49,7 +49,7 @@ class Meetings:
         """Wait for every process. `check_stop` is called meanwhile, and may raise to give up."""
         if self._client:
             meeting, pause = f"{self._sweep}/{next(self._numbers)}", FIRST_POLL_SECONDS
-            self._client.key_value_set(f"{meeting}/{self.hosts.index}", "here")
+            self._client.key_value_set(f"{meeting}/{self.hosts.number}", "here")
             while len(self._client.key_value_dir_get(meeting)) < self.hosts.total:
                 check_stop()
                 self.check_peers()
@@ -69,6 +69,6 @@ class Meetings:
             yield
         except BaseException as error:
             if self._client and not isinstance(error, PeerError):
-                reason = f"Process {self.hosts.index} stopped: {str(error) or 'it was interrupted.'}"
-                self._client.key_value_set(f"{self._sweep}/left/{self.hosts.index}", reason)
+                reason = f"Process {self.hosts.number} stopped: {str(error) or 'it was interrupted.'}"
+                self._client.key_value_set(f"{self._sweep}/left/{self.hosts.number}", reason)
             raise

@@ -53,7 +53,7 @@ def start(log_points: int, inputs: Inputs, learned: Any) -> loop.Run:
 
 @functools.partial(jax.jit, donate_argnums=1)
 def advance(inputs: Inputs, run: loop.Run, edges: Array, first: Array, last: Array) -> loop.Run:
-    return _over_tile(lambda *run: loop.advance(*run, edges, first, last), inputs, run)
+    return _over_tile(lambda agent, env, key, run: loop.advance(agent, env, key, run, edges, first, last), inputs, run)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -34,7 +34,7 @@ class Workload(NamedTuple):
 def measure(agent: Agent, env: Env, log_points: int, learned: Any = None) -> Workload:
     """The workload of one run. Its leaves are arrays, as the engine passes them, so that the trace is reused."""
     key = jax.eval_shape(lambda: loop.RunKeys.of(jax.random.key(0)).train)
-    count = jax.ShapeDtypeStruct((), jnp.int32)
+    count: Any = jax.ShapeDtypeStruct((), jnp.int32)
     try:
         run = loop.start.eval_shape(agent, env, key, log_points, learned)
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerIntegerConversionError) as error:

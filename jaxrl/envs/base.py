@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, Settings, require, setting
-from jaxrl.envs.spaces import Space
+from jaxrl.envs.spaces import Discrete
 
 if TYPE_CHECKING:
     from jaxrl.envs.canvas import Canvas
@@ -49,11 +49,12 @@ class Env(Settings):
         cls.step = _timed(cls, cls.step, _timed_step)  # type: ignore[method-assign]
 
     @property
-    def observation_space(self) -> Space:
+    def observation_space(self) -> Any:
+        """A `Space`, whose kind callers check at run time."""
         raise NotImplementedError(f"{type(self).__name__} has no observation_space.")
 
     @property
-    def action_space(self) -> Space:
+    def action_space(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no action_space.")
 
     def reset(self, key: Array) -> tuple[Any, Any]:
@@ -123,6 +124,8 @@ def _timed_reset(reset: Callable[..., Any], env: Env, key: Array) -> tuple[EnvSt
 def _timed_step(step: Callable[..., Any], env: Env, key: Array, state: EnvState, action: Any) -> tuple[EnvState, Step]:
     name = type(env).__name__
     require(isinstance(state, EnvState), f"{name}.step takes a key, a state from reset or step, and an action.")
+    if isinstance(action, int | np.integer) and isinstance(space := env.action_space, Discrete):
+        require(0 <= action < space.n, f"An action of {name} is from 0 to {space.n - 1}, not {action}.")
     result = step(env, key, state.inner, action)
     require(
         _is_pair(result) and isinstance(result[1], Step),

@@ -83,7 +83,7 @@ class Canvas:
             self.line([tail, tip - head], color, width)
             self.polygon([tip, tip - head + across, tip - head - across], color)
 
-    def circle(self, center: ArrayLike, radius: float, color: Color = "ink") -> None:
+    def circle(self, center: Any, radius: float, color: Color = "ink") -> None:
         """A filled circle."""
         if box := self._box(np.subtract(center, radius), np.add(center, radius)):
             self._pen.ellipse(box, _rgb(color))

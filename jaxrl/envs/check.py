@@ -131,7 +131,9 @@ def _check_settings(env: Env) -> None:
 
     def failure(traced: range) -> Exception | None:
         def attempt(values: list[Any], key: Array) -> Any:
-            return _first_step(structure.unflatten([*leaves[: traced.start], *values, *leaves[traced.stop :]]), key)
+            return _first_step(
+                jax.tree.unflatten(structure, [*leaves[: traced.start], *values, *leaves[traced.stop :]]), key
+            )
 
         try:
             jax.eval_shape(attempt, leaves[traced.start : traced.stop], jax.random.key(0))

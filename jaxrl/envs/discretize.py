@@ -1,7 +1,7 @@
 """Continuous observations as the cells of a grid, so that a table can learn from them."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,6 +28,10 @@ class Discretize(Wrapper):
     bins: tuple[int, ...] = static((10,), "Bins for each entry of the observation, or one number for all.", COUNT)
     low: Any = setting(None, "Where the bins start, for each entry; none for the space's own bounds.")
     high: Any = setting(None, "Where the bins end, for each entry; none for the space's own bounds.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, env: Any, bins: int | tuple[int, ...] = ..., **settings: Any) -> None: ...
 
     def convert(self, name: str, value: Any) -> Any:
         if name in ("low", "high") and value is not None:

@@ -1,6 +1,6 @@
 """Show an agent its last few observations together."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,10 @@ class FrameStack(Wrapper):
 
     positional = ("env", "frames")
     frames: int = static(4, "Observations shown together.", Range(1, 1024))
+
+    if TYPE_CHECKING:
+
+        def __init__(self, env: Any, frames: int = ..., **settings: Any) -> None: ...
 
     @property
     def observation_space(self) -> Space:

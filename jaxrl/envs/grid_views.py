@@ -71,6 +71,10 @@ class GridWindow(GridView):
     positional = ("env", "radius")
     radius: int = static(2, "Cells seen in each direction.", Range(1, 512))
 
+    if TYPE_CHECKING:
+
+        def __init__(self, env: Any, radius: int = ..., **settings: Any) -> None: ...
+
     @property
     def observation_space(self) -> Box:
         side = 2 * self.radius + 1

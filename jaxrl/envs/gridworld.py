@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -31,7 +31,7 @@ class GridWorld(FiniteEnv):
     Ending: entering a goal or a pit. A cliff only sends the walker back to a start.
     """
 
-    positional = ("map",)
+    positional: ClassVar[tuple[str, ...]] = ("map",)
     map: Map = setting(doc="The cells, as text with a line for each row.")
     slip: float = setting(0.0, "Probability of moving sideways instead, half to each side.", FRACTION)
     step_reward: float = setting(0.0, "Reward for a move that meets no goal, pit or cliff.")
@@ -39,6 +39,10 @@ class GridWorld(FiniteEnv):
     pit_reward: float = setting(-1.0, "Reward for entering a pit.")
     cliff_reward: float = setting(-100.0, "Reward for stepping off a cliff.")
     actions: str = static(COMPASS, "The direction of each action: the letters U, R, D and L in any order.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, map: str | Map, **settings: Any) -> None: ...
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **settings: Any) -> Self:

@@ -69,7 +69,7 @@ def _fault(row: str, words: int, width: int) -> str | None:
 
 def read_map_file(path: str | os.PathLike[str], names: list[str], clean: Callable[[str, Any], Any]) -> dict[str, Any]:
     """The settings in a file: `map`, and those of `names` that its `name = value` lines give, checked by `clean`."""
-    text, settings = read_text(Path(path), max_bytes=4 * MAX_CELLS), {}
+    text, settings = read_text(Path(path).expanduser(), max_bytes=4 * MAX_CELLS), {}
     for line in SETTING_LINE.finditer(text):
         name = line[1].strip().lower()
         try:

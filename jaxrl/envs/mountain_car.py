@@ -53,7 +53,7 @@ class Valley(Env):
         return Box([self.min_position, -self.max_speed], [self.max_position, self.max_speed])
 
     def reset(self, key: Array) -> tuple[CarState, Array]:
-        state = CarState(*uniforms(key, START), jnp.float32(0))
+        state = CarState(uniforms(key, START)[0], jnp.float32(0))
         return state, vector(*state)
 
     def draw(self, canvas: "Canvas", state: CarState) -> None:

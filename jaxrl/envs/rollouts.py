@@ -11,7 +11,7 @@ from jax import Array
 from jaxrl.core import keys, trees
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
-from jaxrl.core.settings import INT32_MAX
+from jaxrl.core.settings import INT32_MAX, require
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import EnvBatch, Transition
 from jaxrl.envs.registry import EnvLike, make
@@ -49,6 +49,9 @@ def rollout_stats(
 
 
 def _arguments(env: EnvLike, policy: Any, key: Array, num_envs: int, greedy: bool) -> tuple[Any, ...]:
+    keys.require_key(key)
+    is_policy = policy is None or callable(policy)
+    require(is_policy, f"policy must be a jaxrl.Policy, a function or None, not a {type(policy).__name__}.")
     if callable(policy) and not hasattr(policy, "act"):
         policy = jax.tree_util.Partial(policy)
     return make(env), policy, key, whole_number("num_envs", num_envs, 1, INT32_MAX), greedy

@@ -1,6 +1,6 @@
 """Potential-based reward shaping (Ng, Harada and Russell, 1999)."""
 
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,10 @@ class Shaped(Wrapper):
     potential: Any = setting(doc="A number for each state, or a JAX function from one observation to a number.")
     strength: float = setting(1.0, "Multiplies the potential.")
     gamma: float | None = setting(None, "Discount of the next potential; none for the agent's, or else 1.", FRACTION)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, env: Any, potential: Any, **settings: Any) -> None: ...
 
     def convert(self, name: str, value: Any) -> Any:
         if name != "potential":

@@ -1,7 +1,7 @@
 """The sets that observations and actions come from."""
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,10 @@ class Discrete(Space):
 
     positional = ("n",)
     n: int = static(doc="Number of values.", within=COUNT)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, n: int) -> None: ...
 
     def example(self) -> Array:
         return jnp.zeros((), jnp.int32)
@@ -112,6 +116,10 @@ class Dict(Space):
 
     positional = ("spaces",)
     spaces: dict[str, Space]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, spaces: dict[str, Space]) -> None: ...
 
     def validate(self) -> None:
         parts = self.spaces.values() if isinstance(self.spaces, dict) else ()

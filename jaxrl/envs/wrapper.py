@@ -1,6 +1,6 @@
 """The base of environments that alter another one."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ class Wrapper(Env):
     The wrapped environment's settings can be replaced and swept under their own names.
     """
 
-    positional = ("env",)
+    positional: ClassVar[tuple[str, ...]] = ("env",)
     env: Env = setting(doc="The wrapped environment.")
 
     def validate(self) -> None:

@@ -41,8 +41,8 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         return _to_numpy(self._observations, obs), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._carry, obs, outcome, info, _ = self._stepper.step(_begun(self._carry), _checked(self._actions, action))
-        outcome = np.asarray(outcome)
+        self._carry, obs, packed, info, _ = self._stepper.step(_begun(self._carry), _checked(self._actions, action))
+        outcome = np.asarray(packed)
         reward, terminated, truncated = outcome[:3].tolist()
         obs = outcome[3:].reshape(self.observation_space.shape) if obs is None else obs
         info = info and jax.tree.map(lambda leaf: np.array(leaf)[()], info)
@@ -57,7 +57,7 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         return vars(self) | {"_stepper": None}  # compiled functions cannot be pickled
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _stepper=stepper(state["jaxrl_env"]))
+        self.__dict__.update(state, _stepper=stepper(state["jaxrl_env"]))
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
@@ -101,8 +101,8 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         if self.autoreset_mode is AutoresetMode.DISABLED and self._has_ended.any():
             raise gymnasium.error.ResetNeeded("Some copies have ended; reset them with options={'reset_mask': ...}.")
         actions = _checked(self._actions, actions, (self.num_envs,))
-        self._carry, obs, outcome, info, final_obs = self._stepper.step(_begun(self._carry), actions)
-        outcome = np.asarray(outcome)
+        self._carry, obs, packed, info, final_obs = self._stepper.step(_begun(self._carry), actions)
+        outcome = np.asarray(packed)
         reward, terminated, truncated = outcome[:, 0].astype(np.float64), outcome[:, 1] > 0, outcome[:, 2] > 0
         had_ended, ended = self._has_ended, terminated | truncated
         self._has_ended = ended
@@ -121,7 +121,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def _key_words(self, seed: Any) -> np.ndarray:
         if not isinstance(seed, Sequence | np.ndarray):
             super().reset(seed=seed)
-            return self.np_random.integers(2**32, size=(self.num_envs, 2), dtype=np.uint32)
+            return self.np_random.integers(2**32, size=(self.num_envs, 2), dtype=np.uint32)  # type: ignore[has-type]
         require(len(seed) == self.num_envs, f"Give one seed, or one for each of the {self.num_envs} copies.")
         seeds = [whole_number("A seed", one, 0) for one in seed]
         self.np_random = np.random.default_rng(seeds)

@@ -49,7 +49,7 @@ def from_gymnax(env: Any, params: Any = None, /, **settings: Any) -> Env:
     kinds = tuple(_kind(field, values[field.name]) for field in dataclasses.fields(params))
     max_steps = values.pop(LIMIT, None)
     is_board = len(getattr(env.observation_space(params), "shape", ())) in (2, 3)
-    adapter = _adapter_class(GymnaxBoard if is_board else GymnaxEnv, env, type(params), kinds)
+    adapter = _adapter_class(GymnaxBoard if is_board else GymnaxEnv, env, type(params), kinds)  # type: ignore[arg-type]
     return adapter(max_steps=max_steps, **values).replace(**settings)
 
 

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 OVERVIEW_GROWTH = 1.01  # a point for each 1% more steps: a few thousand at most, whatever the size of the sweep
-STATISTICS = {"min": np.min, "median": np.median, "max": np.max}
+STATISTICS: dict[str, Any] = {"min": np.min, "median": np.median, "max": np.max}
 
 Point = tuple[int, Mapping[str, float]]
 
@@ -34,7 +34,7 @@ class TensorBoard:
         with needing("tensorboard", "TensorBoard"):
             import tensorboard.summary.writer.record_writer  # noqa: F401 - fail now, not part-way through training
 
-        self.folder = Path(folder)
+        self.folder = Path(folder).expanduser()
         self._shown: range | frozenset[int] = (
             frozenset(whole_number("A run", run, 0) for run in runs)
             if isinstance(runs, Iterable)

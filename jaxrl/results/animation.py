@@ -104,8 +104,10 @@ def animate(
     own_limit = EVAL_MAX_STEPS if env.time_limit is None else min(int(env.time_limit), MAX_STEPS // episodes)
     limit = own_limit if max_steps is None else whole_number("max_steps", max_steps, 1, MAX_STEPS // episodes)
 
-    on_device = jax.device_put((policy, env))
-    played = [_play(*on_device, jax.random.fold_in(key, episode), limit, greedy, size) for episode in range(episodes)]
+    player, world = jax.device_put((policy, env))
+    played = [
+        _play(player, world, jax.random.fold_in(key, episode), limit, greedy, size) for episode in range(episodes)
+    ]
     steps = sum(len(states) - 1 for states, _ in played)
     fps = fps or float(np.clip(steps / episodes / EPISODE_SECONDS, SLOWEST_FPS, FPS.high))
     stride = -(-steps // MAX_FRAMES)

@@ -72,7 +72,8 @@ def aggregate(
             raise InputError(f"baselines has no (low, high) for {min(missing)}.")
         low, high = np.array([baselines[name] for name in env_names], float)[configuration].T
         require(high > low, "Each of baselines is (low, high), with the lower first.")
-    scaled = np.nan_to_num((scores.to_numpy() - low) / np.where(high > low, high - low, 1))  # diverged counts as 0
+    scaled = (scores.to_numpy() - low) / np.where(high > low, high - low, 1)
+    scaled = np.nan_to_num(scaled, nan=np.nanmin(scaled, initial=0))  # no run does worse than one that diverged
 
     require(len(runs) > 0, "No run has finished yet.")
     choice = number_in_order(map(repr, choices.itertuples(index=False))) if choices.shape[1] else plan.base * 0

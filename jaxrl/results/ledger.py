@@ -123,7 +123,7 @@ class Ledger:
             raise InputError(f"Run {run} has not been trained yet.")
         runs, states = self.outcomes[self._furthest[run]].read_states()
         if run not in runs:
-            raise InputError(f"The policy of run {run} was not kept; raise keep= to keep more.")
+            raise InputError(f"The policy of run {run} was not kept (see keep=); train its agent again on its seed.")
         return {name: rows[np.flatnonzero(runs == run)[0]].copy() for name, rows in states.items()}
 
     def keep_states(self, is_kept: np.ndarray) -> None:

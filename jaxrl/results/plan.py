@@ -73,6 +73,8 @@ class Plan:
     seed: np.ndarray
     tile_width: np.ndarray  # 0 until it is chosen
     drawn: list[str] = field(default_factory=list)  # the spans that were sampled, rather than listed
+    presets: list[str] = field(default_factory=list)  # the agents that were given by name
+    has_preset_steps: bool = False
     init_checksum: int | None = None
     code_checksums: dict[str, int] = field(default_factory=dict)  # of the user's own classes
     versions: dict[str, str] = field(default_factory=dict)
@@ -147,7 +149,8 @@ class Plan:
             "strategy": rebuild(stored["strategy"]),
             "spans": {name: Span(*span) for name, span in stored["spans"].items()},
         }
-        return cls(**stored | rebuilt | {name: np.array(stored[name], np.int64) for name in columns})
+        arrays: dict[str, Any] = {name: np.array(stored[name], np.int64) for name in columns}
+        return cls(**stored | rebuilt | arrays)
 
 
 def identify(value: Any, as_text: Callable[[Any], str] = fingerprint) -> Hashable:

@@ -37,6 +37,9 @@ def python_source(plan: Plan, stored_in: str | None) -> str:
         arguments.append("init=init")
 
     head = ["import jaxrl", *sorted(writer.imports), *(f"# Needs your own {name}." for name in sorted(writer.own))]
+    if plan.drawn and type(plan.strategy).__name__ == "Population":
+        ranges = ", ".join(f"{name} from {plan.spans[name].low:g} to {plan.spans[name].high:g}" for name in plan.drawn)
+        head.append(f"# The same first members, but other mutations: those kept to the drawn ranges, {ranges}.")
     call = [f"result = jaxrl.{'sweep' if setup else 'train'}(", *(f"    {argument}," for argument in arguments), ")"]
     return "\n".join([*head, "", *setup, *call])
 
@@ -122,7 +125,7 @@ class _Writer:
 
     def _instance(self, name: str, fields: dict[str, Any]) -> str:
         cls = self.rebuild.classes.get(name)
-        if cls is not None and name not in jaxrl.__all__:
+        if cls is not None and name not in dir(jaxrl):
             for env_name, env in self.built_in_envs.items():
                 if env["class"] == name:
                     changed = {field: value for field, value in fields.items() if value != env["fields"][field]}
@@ -137,7 +140,7 @@ class _Writer:
 
     def _name(self, stored: str) -> str:
         module, _, name = stored.rpartition(":")
-        if not module and name in jaxrl.__all__:
+        if not module and name in dir(jaxrl):
             return f"jaxrl.{name}"
         module = module or getattr(self.rebuild.classes.get(name), "__module__", "__main__")
         if module == "__main__" or "<" in name:

@@ -116,7 +116,8 @@ class Result:
         chosen, summary = self.select(where), self.summary(by)
         if len(set(self.plan.task[chosen])) > 1:
             example = {name: self.configurations[name].tolist()[0] for name in self.task_columns}
-            raise InputError(f"This sweep holds several tasks, so no run is the best; choose one with where={example}.")
+            advice = f"choose one with where={example}, or --where NAME=VALUE on the command line"
+            raise InputError(f"This sweep holds several tasks, so no run is the best; {advice}.")
         if not self.ledger.has_lineage:  # a population's members have left their first settings behind
             chosen = summary.configuration[summary.configuration.isin(chosen)].to_numpy()[:1]
         runs = self.runs[self.runs.configuration.isin(chosen) & self.runs.score.notna()]
@@ -155,7 +156,7 @@ class Result:
         sides = [
             self.select(side) if isinstance(side, Mapping) else self._configuration(side) for side in (first, second)
         ]
-        return comparisons.probability_better(self.runs, self.plan.task, *sides, by=by)
+        return comparisons.probability_better(self.runs, self.plan.task, sides[0], sides[1], by)
 
     def aggregate(self, by: str = "score", baselines: Mapping[str, tuple[float, float]] | None = None) -> pd.DataFrame:
         """A row for each choice of agent and settings, best first, over all tasks, with a stratified interval.

@@ -54,11 +54,12 @@ class Throughput:
         """Write bench.json and bench.png."""
         from matplotlib.figure import Figure
 
-        with replacing(Path(folder) / "bench.json") as file:
+        folder = Path(folder).expanduser()
+        with replacing(folder / "bench.json") as file:
             file.write(self.to_json().encode())
         figure = Figure((8, 1.4 + 0.3 * self.table.name.nunique()), dpi=120, layout="constrained")
         self.plot(figure.subplots())
-        with replacing(Path(folder) / "bench.png") as file:
+        with replacing(folder / "bench.png") as file:
             figure.savefig(file, format="png")
 
     def __repr__(self) -> str:

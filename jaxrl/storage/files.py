@@ -101,7 +101,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
         if _name(path) not in arrays:
             raise InputError(f"The stored state has no {_name(path)!r}; the agent's code has changed since.")
         array = arrays[_name(path)]
-        return jax.random.wrap_key_data(array, dtype=leaf.dtype) if _is_key(leaf) else array
+        return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
 
     return jax.tree.map_with_path(fetch, like)
 

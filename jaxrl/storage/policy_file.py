@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from jaxrl.core.settings import require
 from jaxrl.storage.descriptions import Rebuilder, Unavailable, describe
 from jaxrl.storage.files import Arrays, read_arrays, write_arrays
 
@@ -14,6 +15,7 @@ def write_policy(path: str | os.PathLike[str], policy: Any) -> None:
 
 
 def read_policy(path: str | os.PathLike[str], like: Any = None) -> Any:
+    require(not Path(path).expanduser().is_dir(), f"{path} is a folder; use jaxrl.load(folder).policy().")
     header, arrays = read_arrays(Path(path).expanduser(), "policy")
     policy = Rebuilder(like, arrays)(header["policy"])
     if isinstance(policy, Unavailable):

@@ -11,10 +11,10 @@ import pandas as pd
 from jaxrl.core.errors import unknown, whole_number
 from jaxrl.core.settings import require
 from jaxrl.envs.registry import EnvLike
-from jaxrl.results.plan import Options, Plan
+from jaxrl.results.plan import Options
 from jaxrl.results.result import Result
 from jaxrl.storage.folder import Folder
-from jaxrl.sweeps import execution, planning, resuming
+from jaxrl.sweeps import execution, planning
 from jaxrl.sweeps.cohorts import Estimate
 from jaxrl.sweeps.halving import Halving
 from jaxrl.sweeps.planning import AgentLike
@@ -98,8 +98,11 @@ class Request:
         **options: Any,
     ) -> None:
         if stray := options.keys() - Options.fields.keys():
+            name = min(stray)
+            is_setting = any(hasattr(base.agent, name) for base in planning.read_bases(agent, env, steps or 1))
+            require(not is_setting, f"{name} is a setting of the agent; give it to the agent, or in sweep's space.")
             known = inspect.signature(sweep).parameters | inspect.signature(Request).parameters
-            raise unknown("argument", min(stray), [*Options.fields, *known])
+            raise unknown("argument", name, [*Options.fields, *sorted(known.keys() - {"arguments", "options"})])
         if not isinstance(strategy, Strategy | None):
             if not isinstance(strategy, str) or strategy not in STRATEGIES:
                 raise unknown("strategy", strategy, STRATEGIES)
@@ -108,7 +111,6 @@ class Request:
         listed = expand(space, samples, sampler, search_seed, copies=len(bases) * len(seed_list))
         configurations = planning.configure(bases, listed)
         self.init = planning.read_init(bases[0].agent, init)
-        self.presets, self.steps_given = planning.preset_names(agent), steps is not None
         self.plan = planning.new_plan(
             bases,
             configurations,
@@ -117,16 +119,14 @@ class Request:
             strategy=strategy,
             spans=spans(space, (settings for _, settings in configurations)),
             drawn=list(stated_spans(space)),
+            presets=sorted(planning.preset_names(agent)),
+            has_preset_steps=steps is None,
             init_checksum=planning.state_checksum(self.init),
             command=command,
         )
 
     def execute(self, out: Out, **options: Any) -> Result:
-        return execution.execute(self.plan, self._join, None if out is None else Folder(out), init=self.init, **options)
-
-    def _join(self, folder: Folder) -> Plan:
-        stored = Plan.from_json(folder.read_specification())
-        return resuming.extend(stored, self.plan, folder.path, self.presets, self.steps_given)
+        return execution.execute(self.plan, None if out is None else Folder(out), init=self.init, **options)
 
 
 def confirm(
@@ -148,11 +148,7 @@ def confirm(
     chosen = [old.configurations[number] for number in leaders]
     same = {"spans": old.spans, "drawn": old.drawn, "init_checksum": old.init_checksum}
     plan = planning.new_plan(old.bases, chosen, fresh, old.options, strategy=None, **same)
-
-    def join(folder: Folder) -> Plan:
-        return resuming.extend(Plan.from_json(folder.read_specification()), plan, folder.path, set(), True)
-
     folder = None if out is None else Folder(out)
     return execution.execute(
-        plan, join, folder, init=result.init, show_progress=progress, callback=None, save_seconds=SAVE_SECONDS
+        plan, folder, init=result.init, show_progress=progress, callback=None, save_seconds=SAVE_SECONDS
     )

@@ -60,10 +60,10 @@ def bench(
     limit, console = matmul_limit(), Console(stderr=True)
     is_shown = progress and console.is_terminal and not console.is_jupyter
     # Drawn only between jobs, so that the bar takes no time from them.
-    jobs = (
+    shown = (
         rich.progress.track(jobs, "Timing", auto_refresh=False, console=console, transient=True) if is_shown else jobs
     )
-    table = pd.DataFrame([job() for job in jobs])
+    table = pd.DataFrame([job() for job in shown])
     table["matmul_share"] = table.pop("flops_per_step") * table.steps_per_second / limit
     return Throughput(table, describe_machine() | {"matmul_flops": limit})
 

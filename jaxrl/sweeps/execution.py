@@ -6,7 +6,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from jaxrl.results.result import Result, Timing
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import to_arrays, write_arrays
 from jaxrl.storage.folder import Folder
+from jaxrl.sweeps import resuming
 from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, require_host_room
 from jaxrl.sweeps.progress import Progress
 from jaxrl.sweeps.runner import Runner, Stopped
@@ -69,7 +70,6 @@ def estimate(plan: Plan, init: Any, has_folder: bool) -> Estimate:
 
 def execute(
     plan: Plan,
-    join_stored: Callable[[Folder], Plan],
     folder: Folder | None,
     *,
     init: Any,
@@ -81,11 +81,11 @@ def execute(
     require(hosts.total == 1 or folder is not None, "Several processes need out=, a folder that they all see.")
     with meetings.attending(), contextlib.ExitStack() as stack:
         if hosts.is_first:
-            plan, machine, cohorts = _open(plan, join_stored, folder, init, stack)
+            plan, machine, cohorts = _open(plan, folder, init, stack)
         meetings.meet()  # the first host holds the lock, and has chosen the tile widths
         if folder is not None and not hosts.is_first:
-            plan = join_stored(folder)
-            require(plan.tile_width.all(), f"Process {hosts.index} was asked for more runs than process 0.")
+            plan = resuming.extend(plan, folder)
+            require(plan.tile_width.all(), f"Process {hosts.number} was asked for more runs than process 0.")
             machine, cohorts = prepare(plan, init, has_folder=True)
         ledger = Ledger(len(plan.seed), folder)
         scratch = folder.checkpoints if folder else stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-"))
@@ -115,7 +115,7 @@ def execute(
 
 
 def _open(
-    plan: Plan, join_stored: Callable[[Folder], Plan], folder: Folder | None, init: Any, stack: contextlib.ExitStack
+    plan: Plan, folder: Folder | None, init: Any, stack: contextlib.ExitStack
 ) -> tuple[Plan, Machine, list[Cohort]]:
     """Lock the folder, and bring its specification and the plan into agreement."""
     if folder is None:
@@ -126,7 +126,7 @@ def _open(
     has_new_runs = True
     if prepared is None or folder.specification.exists():
         plan.tile_width[:] = 0  # any chosen a moment ago were for a folder that another process has since begun
-        plan = join_stored(folder)
+        plan = resuming.extend(plan, folder)
         has_new_runs = not plan.tile_width.all()
         prepared = prepare(plan, init, has_folder=True)
     if has_new_runs:
@@ -167,7 +167,8 @@ def _write_tables(result: Result) -> None:
 @contextlib.contextmanager
 def _stopping_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
     """Turn the first Ctrl-C or SIGTERM into a request to stop after the chunks under way. A later one acts as usual."""
-    stop, received, echoes_until = threading.Event(), [], 0.0
+    stop, echoes_until = threading.Event(), 0.0
+    received: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()  # no other thread may set a handler
     previous = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
 

@@ -26,7 +26,7 @@ KEYS = (
 
 def read_experiment(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The arguments in an experiment file. A map file in it is found from the experiment's own folder."""
-    path = Path(path)
+    path = Path(path).expanduser()
     text = read_text(path, MAX_BYTES)
     try:
         arguments = _as_python(tomllib.loads(text))
@@ -75,7 +75,7 @@ def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
         if key in ("exact", "save"):
             require(isinstance(value, bool), f"{key} must be true or false, not {value!r}.")
     for key, built_in in (("agent", AGENTS), ("env", ENVIRONMENTS)):
-        names = arguments[key] if isinstance(arguments.get(key), tuple) else (arguments.get(key),)
+        names: Any = arguments[key] if isinstance(arguments.get(key), tuple) else (arguments.get(key),)
         require(all(isinstance(name, str) for name in names), f"{key} must be given, as a name or a list of names.")
         spellings = {name.lower(): name for name in built_in}
         arguments[key] = tuple(spellings.get(name.lower(), name) for name in names)

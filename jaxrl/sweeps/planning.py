@@ -53,7 +53,8 @@ def read_bases(agents: Any, envs: Any, steps: float | None) -> list[Base]:
             require(isinstance(agent, Agent | str), f"An agent is a name or an instance of jaxrl.Agent, not {agent!r}.")
             budget = steps
             if isinstance(agent, str):
-                agent, budget = preset(agent, given_env), preset_steps(agent, given_env) if steps is None else steps
+                budget = preset_steps(agent, given_env) if steps is None else steps
+                agent = preset(agent, given_env)
             if budget is None:
                 agent.check(env)
                 raise InputError(f"Give steps: there is no preset budget for {agent_name} on {env_name}.")

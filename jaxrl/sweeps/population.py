@@ -147,7 +147,7 @@ class _Evolution:
             for runs, snapshot in finished.values() if has_folder else ():
                 self._save(runs, generation, snapshot)
             raise
-        return scores, _join([finished[group[0]][1] for group in self.groups], len(self.members))
+        return scores, _join([finished[int(group[0])][1] for group in self.groups], len(self.members))
 
     def _save(self, runs: np.ndarray, generation: int, snapshot: Snapshot) -> None:
         began, rows = time.monotonic(), {name: array[: len(runs)] for name, array in to_arrays(snapshot).items()}

@@ -4,7 +4,6 @@ import dataclasses
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,12 @@ import numpy as np
 from jaxrl.core.errors import InputError
 from jaxrl.results.plan import ENV_PREFIX, Plan, identify
 from jaxrl.storage.descriptions import describe, portable
+from jaxrl.storage.folder import Folder
 
 
-def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_given: bool) -> Plan:
+def extend(request: Plan, saved: Folder) -> Plan:
     """The stored plan, with the request's new configurations and seeds after its own. Anything else is refused."""
+    stored, folder = Plan.from_json(saved.read_specification()), saved.path
 
     def refuse(name: str, old: Any, new: Any) -> InputError:
         return InputError(f"{folder} holds a sweep with {name} {old}, not {new}; use that, or another folder.")
@@ -24,11 +25,19 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
         if difference := _difference(name, describe(old), describe(new)):
             raise refuse(*difference)
 
-    require_same("the agents and environments", *([base[:2] for base in plan.bases] for plan in (stored, request)))
+    pairs = (", ".join(f"{base.agent_name} on {base.env_name}" for base in plan.bases) for plan in (stored, request))
+    require_same("the agents and environments", *pairs)
     bases = []
     for old, new in zip(stored.bases, request.bases):
-        if old.agent_name in presets:  # the preset may have changed since, and the stored one stands
-            new = new._replace(agent=old.agent, steps=new.steps if steps_given else old.steps)
+        # Where both calls took a preset, it may have changed since, and the stored one stands.
+        if (
+            old.agent_name in stored.presets
+            and new.agent_name in request.presets
+            and type(old.agent) is type(new.agent)
+        ):
+            new = new._replace(agent=old.agent)
+        if stored.has_preset_steps and request.has_preset_steps:
+            new = new._replace(steps=old.steps)
         require_same("steps", old.steps, new.steps)
         require_same("", old.agent, new.agent)
         require_same(ENV_PREFIX.rstrip("."), old.env, new.env)
@@ -72,6 +81,8 @@ def extend(stored: Plan, request: Plan, folder: Path, presets: set[str], steps_g
         configuration=np.concatenate([stored.configuration, configuration[is_new]]),
         seed=np.concatenate([stored.seed, request.seed[is_new]]),
         tile_width=np.concatenate([stored.tile_width, request.tile_width[is_new]]),
+        presets=stored.presets,
+        has_preset_steps=stored.has_preset_steps,
         versions=stored.versions,
     )
 

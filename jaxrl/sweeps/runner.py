@@ -176,7 +176,7 @@ class Runner:
     def flush(self) -> None:
         """Save the outcomes that have come in, and let go of the checkpoints and policies that they outdate."""
         self._saved_at = time.monotonic()
-        outcomes = self.ledger.flush(self.hosts.index)
+        outcomes = self.ledger.flush(self.hosts.number)
         for outcome in outcomes:
             is_over = outcome.iteration == self.plan.iterations[self.plan.configuration[outcome.runs]]
             self.checkpoints.release(outcome.runs[is_over].tolist())

@@ -108,3 +108,18 @@ def test_a_state_that_changes_its_type_is_named():
 
     with pytest.raises(jaxrl.InputError, match=r"iterations.*from int32\[\] to float32"):
         jaxrl.train(Drifting(), ENV, steps=10)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda env: jaxrl.fit(jaxrl.PPO(), env, 0, steps=1), r"jax.random.key\(0\)"),
+        (lambda env: env.reset(3), r"jax.random.key\(3\)"),
+        (lambda env: env.step(KEY, env.reset(KEY)[0], 2), "from 0 to 1, not 2"),
+        (lambda env: jaxrl.rollout(env, jaxrl.PPO(), KEY, num_envs=1, num_steps=1), "not a PPO"),
+        (lambda env: jaxrl.train("ppo", env, learning_rate=0.1), "learning_rate is a setting of the agent"),
+    ],
+)
+def test_common_slips_are_named(call, message):
+    with pytest.raises(jaxrl.InputError, match=message):
+        call(jaxrl.make("CartPole-v1"))

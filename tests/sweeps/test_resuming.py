@@ -173,6 +173,20 @@ def test_the_stored_settings_stand_when_a_preset_has_changed(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (("q-learning", 500), ("q-learning", None), "steps 500, not 20000"),
+        (({"a": "q-learning"}, 500), ({"a": "sarsa"}, 500), "QLearning, not Sarsa"),
+        (({"q-learning": jaxrl.QLearning()}, 500), ("q-learning", 500), "learning_rate 0.1, not 0.5"),
+    ],
+)
+def test_a_preset_is_not_answered_with_runs_that_did_not_take_it(tmp_path, first, second, message):
+    jaxrl.train(first[0], "Pits-v0", steps=first[1], out=tmp_path)
+    with pytest.raises(jaxrl.InputError, match=message):
+        jaxrl.train(second[0], "Pits-v0", steps=second[1], out=tmp_path)
+
+
+@pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"steps": 901}, "steps 900, not 901"),

@@ -186,9 +186,9 @@ def _draw_map(ax: "Axes", world: GridWorld) -> None:
         height, width = cells.shape
         ax.hlines(np.arange(height + 1) - 0.5, -0.5, width - 0.5, "white", linewidth=2 * inches)
         ax.vlines(np.arange(width + 1) - 0.5, -0.5, height - 0.5, "white", linewidth=2 * inches)
-        for row, column in np.argwhere(np.isin(cells, [CLIFF, GOAL, PIT])):
+        for y, x in np.argwhere(np.isin(cells, [CLIFF, GOAL, PIT])).tolist():
             look: dict[str, Any] = {"color": "white", "weight": "bold", "size": min(11, 40 * inches)}
-            ax.text(column, row, SYMBOLS[cells[row, column]], ha="center", va="center_baseline", **look)
+            ax.text(x, y, SYMBOLS[cells[y, x]], ha="center", va="center_baseline", **look)
     for row, column in np.argwhere(cells == START):
         outline = np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]) * 0.46 + [[column], [row]]
         ax.plot(*outline, color=style.COLOURS[4], linewidth=max(1, 3.5 * inches), scalex=False, scaley=False)
@@ -207,7 +207,14 @@ def _draw_values(ax: "Axes", world: GridWorld, panel: _Panel, norm: "Normalize")
     if inches >= MIN_INCHES_FOR_ARROWS and len(states):
         row, column = np.divmod(states, shape[1])
         headings = HEADINGS[[COMPASS.index(letter) for letter in world.actions]][panel.actions[states]]
-        look = {"pivot": "middle", "units": "x", "width": 0.05, "headwidth": 4, "headlength": 4, "headaxislength": 3.6}
+        look: dict[str, Any] = {
+            "pivot": "middle",
+            "units": "x",
+            "width": 0.05,
+            "headwidth": 4,
+            "headlength": 4,
+            "headaxislength": 3.6,
+        }
         scale = 2.8 if has_text else 1.7
         drawn.append(ax.quiver(column, row - 0.13 * has_text, *headings.T, color=ink[states], scale=scale, **look))
     for state in np.flatnonzero(is_open) if has_text else ():

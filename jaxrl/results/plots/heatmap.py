@@ -93,7 +93,7 @@ def _axis(column: pd.Series, span: Span | None, bins: int, is_grid: bool) -> _Ax
     can_bin = style.is_number(column) and column.notna().all()
     if can_bin and count > (MAX_LEVELS if is_grid else bins):
         low, high, is_log = span or (column.min(), column.max(), style.is_log(column))
-        edges = (np.geomspace if is_log else np.linspace)(low, high, bins + 1)
+        edges = np.geomspace(low, high, bins + 1) if is_log else np.linspace(low, high, bins + 1)
         cell = np.searchsorted(edges[1:-1], column, side="right")
         digits = next((one for one in range(2, 7) if len({style.shown(edge, one) for edge in edges}) > bins), 7)
         labels = [style.shown(edge, digits) for edge in edges]

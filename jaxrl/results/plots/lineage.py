@@ -70,7 +70,9 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, ancestors: list[int]) -> l
         ("copied", children[is_copy], style.BLUE),
     ):
         links = np.stack([points.loc[rows.parent_row], points.loc[rows.index]], axis=1)
-        entries.append((ax.add_collection(LineCollection(links, colors=colour, linewidths=0.8, alpha=0.6)), label))
+        entries.append(
+            (ax.add_collection(LineCollection(list(links), colors=colour, linewidths=0.8, alpha=0.6)), label)
+        )
     dots = selection.spread(points, MAX_LINKS)
     ax.plot(dots.step, dots[name], "o", color="gray", markersize=2.5, mew=0)
     line = points.loc[ancestors]

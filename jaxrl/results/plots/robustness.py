@@ -52,7 +52,7 @@ def plot_robustness(
     for line, colour in zip(lines, style.COLOURS if len(lines) <= len(style.COLOURS) else style.ramp(len(lines))):
         line = line.sort_values("x")
         if is_number:
-            dots = {"marker": "o", "markersize": 3.5} if len(line) <= 30 else {}
+            dots: dict[str, Any] = {"marker": "o", "markersize": 3.5} if len(line) <= 30 else {}
             drawn = style.draw_band(axes, line.x, line[FIGURES].to_numpy().T, colour, **dots)
         else:
             margins = [line.score - line.ci_low, line.ci_high - line.score]

@@ -73,7 +73,8 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, is_one_task: bool) -> dict
         jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(table)) * (len(table) > len(labels))
         table = table.assign(centre=codes, x=codes + jitter, bin=codes)
 
-    marks, ranked = {}, selection.best_first(table)
+    marks: dict[str, Any] = {}
+    ranked = selection.best_first(table)
     sample = selection.spread(ranked, MAX_POINTS)
     size = float(np.clip(45 / len(sample) ** 0.5, 1.5, 5))
     scored, diverged = sample[(sample.diverged == 0) & sample.iqm.notna()], sample[sample.diverged > 0]
@@ -89,7 +90,7 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, is_one_task: bool) -> dict
         bars = ax.vlines(scored.x, scored.ci_low, scored.ci_high, style.BLUE, linewidth=1, alpha=0.5, zorder=1)
         marks["95% interval"] = bars
     if len(diverged):  # along the foot of the panel, since they have no score to stand at
-        foot = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        foot: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         marks["diverged"] = ax.plot(diverged.x, np.zeros(len(diverged)), "x", color=style.RED, ms=4, **foot)[0]
 
     # Halving lets only the best finish, so a median over scores from different budgets would mislead.

@@ -169,7 +169,7 @@ def shown(value: Any, digits: int = 3) -> str:
     ['0.000312', '1,234', '64×64', 'none']
     """
     if isinstance(value, float | np.floating):
-        return "–" if np.isnan(value) else f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+        return "–" if np.isnan(value) else f"{value:,.0f}" if 999.5 <= np.abs(value) < 1e9 else f"{value:.{digits}g}"
     if isinstance(value, tuple) and value and all(type(size) is int for size in value):
         return "×".join(map(str, value))
     return str(value).lower() if value is None or isinstance(value, bool | np.bool_) else str(value)
