@@ -11,7 +11,7 @@ class InputError(ValueError):
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, with the nearest one if any is close."""
     by_folded = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), by_folded, n=1, cutoff=0.6)
+    nearest = difflib.get_close_matches(str(name).lower(), by_folded, n=1, cutoff=0.5)
     if nearest:
         return InputError(f"Unknown {kind} {name!r}; did you mean {by_folded[nearest[0]]!r}?")
     return InputError(f"Unknown {kind} {name!r}; the choices are {', '.join(by_folded.values()) or 'none'}.")

@@ -47,7 +47,7 @@ def test_what_is_not_a_policy_file_says_so(tmp_path):
     for name, message in {
         "absent": "There is no file",
         "foreign": "not a jaxrl policy file",
-        ".": "not a jaxrl policy file",
+        ".": "is a folder",
         "checkpoint": "is a checkpoint file",
         "newer": "format 2.*upgrade jaxrl",
     }.items():
