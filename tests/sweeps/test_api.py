@@ -164,7 +164,7 @@ def test_a_sweep_larger_than_memory_runs_in_waves(monkeypatch):
     machine = placement.Machine.local()._replace(memory=room)
     monkeypatch.setattr(placement.Machine, "local", lambda _: machine._replace(lanes=machine.lanes[:1]))
     monkeypatch.setattr(placement, "on_cpu", lambda: False)  # an accelerator's tiles are as wide as fits
-    monkeypatch.setattr(Programs, "peak_bytes", 0)
+    monkeypatch.setattr(programs.Programs, "peak_bytes", 0)
     result = sweep(tile_width=None, seeds=8)
     assert set(result.plan.tile_width) == {4}
     assert set(result.runs.status) == {"finished"}
