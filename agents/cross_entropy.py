@@ -72,4 +72,4 @@ class CrossEntropy(jaxrl.Agent):
 
 if __name__ == "__main__":
     result = jaxrl.sweep(CrossEntropy(), "CartPole-v1", {"learning_rate": [0.1, 0.7]}, steps=320_000, seeds=8)
-    print(result.summary())
+    print(result)

@@ -70,4 +70,4 @@ if __name__ == "__main__":
     jaxrl.check_env(Lander())
     moon_and_mars = {"env.gravity": [1.62, 3.71]}
     result = jaxrl.sweep(jaxrl.PPO(normalize_obs=True), Lander(), moon_and_mars, steps=100_000, seeds=4)
-    print(result.summary())
+    print(result)

@@ -191,6 +191,8 @@ def test_every_traced_setting_changes_the_curves_or_is_refused(name):
 @pytest.mark.parametrize("name", [*AGENTS, "traces"])
 def test_every_static_setting_changes_the_curves_or_is_refused(name):
     agent, env = small(name)
+    if "double" in agent.fields:  # it acts only where the online and target networks have come to disagree
+        agent = agent.replace(learning_rate=0.02)
 
     def curves(agent):
         fit = jax.jit(
