@@ -80,15 +80,20 @@ class DQN(OffPolicyAgent):
         low, high = self._value_range()
         require(low is None or high is None or low < high, "value_min must be below value_max.")
 
-    def _value_range(self, state: OffPolicyState | None = None) -> tuple[Any, Any]:
-        """Atoms need ends. Unless given, those widen with the largest reward so far, so that no return is cut off."""
-        largest = None if state is None else state.largest_reward
-        size = 1 if state is None or largest is None else jnp.maximum(state.rewards.scale(largest), 1)
+    def _value_range(self, size: Array | float = 1) -> tuple[Any, Any]:
+        """The limits of a target. Atoms need both, so those not given are the returns that rewards of `size` allow."""
 
         def bound(given: float | None, sign: int) -> Any:
             return sign * size / (1 - self.gamma) if given is None and self.distributional else given
 
         return bound(self.value_min, -1), bound(self.value_max, 1)
+
+    def _atoms(self, state: OffPolicyState) -> Atoms | None:
+        """They widen with the largest reward so far, so that no return is cut off."""
+        if state.largest_reward is None:
+            return None
+        low, high = self._value_range(jnp.maximum(state.rewards.scale(state.largest_reward), 1))
+        return Atoms.between(low, high, self.atoms)
 
     def check(self, env: Env) -> None:
         super().check(env)
@@ -155,7 +160,7 @@ class DQN(OffPolicyAgent):
             moments=state.observer.moments,
             epsilon=self.epsilon,
             dueling=self.dueling,
-            atoms=Atoms.between(*self._value_range(state), self.atoms) if self.distributional else None,
+            atoms=self._atoms(state),
         )
 
     def _network(self, actions: Space) -> Network:

@@ -62,12 +62,7 @@ def _plain(value: Any) -> Any:
 def print_result(result: "Result", by: str, as_json: bool, exact: bool = False, **more: Any) -> None:
     summary = result.summary(by)
     if exact:
-        gaps = (
-            result.exact()
-            .set_index("run")
-            .gap.groupby(result.runs.configuration)
-            .agg(lambda gaps: gaps.mean(skipna=False))
-        )
+        gaps = result.exact().groupby("configuration").gap.agg(lambda gaps: gaps.mean(skipna=False))
         summary["mean_gap"] = summary.configuration.map(gaps)
     tasks = int((summary["rank"] == 1).sum())
     overall = result.aggregate(by) if 1 < tasks < len(summary) and summary.iqm.notna().all() else None

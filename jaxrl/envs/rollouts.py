@@ -50,8 +50,8 @@ def rollout_stats(
 
 def _arguments(env: EnvLike, policy: Any, key: Array, num_envs: int, greedy: bool) -> tuple[Any, ...]:
     keys.require_key(key)
-    is_policy = policy is None or callable(policy)
-    require(is_policy, f"policy must be a jaxrl.Policy, a function or None, not a {type(policy).__name__}.")
+    can_act = policy is None or callable(policy)
+    require(can_act, f"policy must be a jaxrl.Policy, a function or None, not a {type(policy).__name__}.")
     if callable(policy) and not hasattr(policy, "act"):
         policy = jax.tree_util.Partial(policy)
     return make(env), policy, key, whole_number("num_envs", num_envs, 1, INT32_MAX), greedy

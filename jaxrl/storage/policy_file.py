@@ -15,8 +15,9 @@ def write_policy(path: str | os.PathLike[str], policy: Any) -> None:
 
 
 def read_policy(path: str | os.PathLike[str], like: Any = None) -> Any:
-    require(not Path(path).expanduser().is_dir(), f"{path} is a folder; use jaxrl.load(folder).policy().")
-    header, arrays = read_arrays(Path(path).expanduser(), "policy")
+    file = Path(path).expanduser()
+    require(not file.is_dir(), f"{path} is a folder; use jaxrl.load(folder).policy().")
+    header, arrays = read_arrays(file, "policy")
     policy = Rebuilder(like, arrays)(header["policy"])
     if isinstance(policy, Unavailable):
         raise policy.error()
