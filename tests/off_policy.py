@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 import jaxrl
-from jaxrl.blocks.parameters import Parameters
-from jaxrl.blocks.replay import Batch
+from jaxrl.data.replay import Batch
+from jaxrl.nn.parameters import Parameters
 from tests import probes
 
 KEY = jax.random.key(0)

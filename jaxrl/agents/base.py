@@ -6,16 +6,16 @@ import jax
 from jax import Array
 
 from jaxrl.agents.policies import Policy
-from jaxrl.blocks.clock import Clock
-from jaxrl.blocks.metrics import Metrics
-from jaxrl.blocks.normalizing import RunningReturns
-from jaxrl.blocks.parameters import OptimizerState
-from jaxrl.blocks.replay import Replay
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, FRACTION, NON_NEGATIVE, Settings, require, setting, static
+from jaxrl.data.replay import Replay
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import EnvBatch
 from jaxrl.envs.spaces import Space
+from jaxrl.nn.parameters import OptimizerState
+from jaxrl.rl.clock import Clock
+from jaxrl.rl.metrics import Metrics
+from jaxrl.rl.normalizing import RunningReturns
 
 # Parts of a state that serve the training under way, and are no part of what was learned.
 SCAFFOLDING = (EnvBatch, Replay, OptimizerState, RunningReturns)
@@ -35,6 +35,11 @@ class Agent(Settings):
     def steps_per_iteration(self) -> int:
         """The transitions that one call of `iterate` collects, over all its copies."""
         return self.num_envs
+
+    @property
+    def warmup_iterations(self) -> Any:
+        """The iterations that pass before the first update. No run is judged before they are over."""
+        return 0
 
     def check(self, env: Env) -> None:
         """Raise an `InputError` if this agent cannot learn in `env`."""

@@ -7,14 +7,14 @@ import jax
 import optax
 
 from jaxrl.agents.base import Agent
-from jaxrl.blocks.clock import Clock
-from jaxrl.blocks.convolution import ConvTorso
-from jaxrl.blocks.networks import ACTIVATIONS, PRECISIONS, Network
-from jaxrl.blocks.normalizing import Observer
-from jaxrl.blocks.parameters import Optimizer
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, FRACTION, NON_NEGATIVE, POSITIVE, require, setting, static
 from jaxrl.envs.base import Env
+from jaxrl.nn.convolution import ConvTorso
+from jaxrl.nn.networks import ACTIVATIONS, PRECISIONS, Network
+from jaxrl.nn.parameters import Optimizer
+from jaxrl.rl.clock import Clock
+from jaxrl.rl.normalizing import Observer
 
 
 class DeepAgent(Agent):

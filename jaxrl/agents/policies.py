@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl.blocks.distributions import Categorical, Gaussian
-from jaxrl.blocks.exploration import epsilon_greedy
-from jaxrl.blocks.networks import Network
-from jaxrl.blocks.normalizing import Observer
 from jaxrl.core import keys, short_axis, trees
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import Settings, require, static
 from jaxrl.envs.base import Env
 from jaxrl.envs.spaces import Box, Dict, Discrete, Space
+from jaxrl.nn.distributions import Categorical, Gaussian
+from jaxrl.nn.networks import Network
+from jaxrl.rl.exploration import epsilon_greedy
+from jaxrl.rl.normalizing import Observer
 
 
 class Policy(Settings):

@@ -9,23 +9,23 @@ from typing import Any
 
 import jax
 
-from jaxrl.agents.a2c import A2C
 from jaxrl.agents.base import Agent
-from jaxrl.agents.double_q_learning import DoubleQLearning
-from jaxrl.agents.dqn import DQN
-from jaxrl.agents.expected_sarsa import ExpectedSarsa
-from jaxrl.agents.monte_carlo import MonteCarlo
+from jaxrl.agents.off_policy.dqn import DQN
+from jaxrl.agents.off_policy.rainbow import Rainbow
+from jaxrl.agents.off_policy.sac import SAC
+from jaxrl.agents.off_policy.td3 import TD3
+from jaxrl.agents.on_policy.a2c import A2C
+from jaxrl.agents.on_policy.ppo import PPO
+from jaxrl.agents.on_policy.pqn import PQN
+from jaxrl.agents.on_policy.recurrent_ppo import RecurrentPPO
+from jaxrl.agents.on_policy.reinforce import Reinforce
 from jaxrl.agents.policies import Policy
-from jaxrl.agents.ppo import PPO
-from jaxrl.agents.pqn import PQN
-from jaxrl.agents.prediction import MonteCarloPrediction, TDPrediction
-from jaxrl.agents.q_learning import QLearning
-from jaxrl.agents.rainbow import Rainbow
-from jaxrl.agents.recurrent_ppo import RecurrentPPO
-from jaxrl.agents.reinforce import Reinforce
-from jaxrl.agents.sac import SAC
-from jaxrl.agents.sarsa import Sarsa
-from jaxrl.agents.td3 import TD3
+from jaxrl.agents.tabular.double_q_learning import DoubleQLearning
+from jaxrl.agents.tabular.expected_sarsa import ExpectedSarsa
+from jaxrl.agents.tabular.monte_carlo import MonteCarlo
+from jaxrl.agents.tabular.prediction import MonteCarloPrediction, TDPrediction
+from jaxrl.agents.tabular.q_learning import QLearning
+from jaxrl.agents.tabular.sarsa import Sarsa
 from jaxrl.core.errors import unknown
 from jaxrl.envs.base import Env
 from jaxrl.envs.registry import EnvLike, make

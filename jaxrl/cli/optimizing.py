@@ -5,8 +5,8 @@ from typing import Any
 import jaxrl
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
-from jaxrl.results.plan import ENV_PREFIX
-from jaxrl.sweeps.space import Choice, as_distributions
+from jaxrl.engine.plan import ENV_PREFIX
+from jaxrl.search.space import Choice, as_distributions
 
 
 def drawn_instead(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -182,7 +182,7 @@ def _measure(by: str | None) -> str:
 
 
 def _require_finite(envs: dict[str, Any]) -> None:
-    from jaxrl.envs.grid_views import GridView
+    from jaxrl.envs.wrappers.grid_views import GridView
 
     for name, env in envs.items():
         if not isinstance(world := jaxrl.make(env).for_scoring(), GridView) and not hasattr(world, "tables"):

@@ -116,6 +116,8 @@ class Settings:
     fields: ClassVar[Mapping[str, Field]] = {}
     positional: ClassVar[tuple[str, ...]] = ()  # the fields that may go unnamed; type checkers need an __init__ too
 
+    wraps_other_code: ClassVar[bool] = False  # for a class of jaxrl's own, whether it runs someone else's
+
     def __init_subclass__(cls) -> None:
         require(not hasattr(cls, "__post_init__"), f"{cls.__name__}.__post_init__ would never run; name it validate.")
         written = dict(vars(cls))

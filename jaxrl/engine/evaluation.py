@@ -8,13 +8,21 @@ from jax import Array
 
 from jaxrl.agents.base import Agent
 from jaxrl.agents.policies import Policy
-from jaxrl.blocks.parameters import OptimizerState, Parameters
 from jaxrl.core import keys, trees
+from jaxrl.engine import loop
 from jaxrl.envs.base import Env, EnvState
 from jaxrl.envs.batch import copy_keys
+from jaxrl.nn.parameters import OptimizerState, Parameters
 
 EVAL_EPISODES = 32
 EVAL_MAX_STEPS = 1_000
+
+
+class Assessment(NamedTuple):
+    score: Array
+    diverged: Array
+    curves: dict[str, Array]
+    learned: Any
 
 
 class _Episodes(NamedTuple):
@@ -24,6 +32,16 @@ class _Episodes(NamedTuple):
     memory: Any
     total: Array
     is_running: Array
+
+
+def assess(
+    agent: Agent, env: Env, key: Array, run: loop.Run, iteration: Array, episodes: int, max_steps: Array
+) -> Assessment:
+    """All that is kept of a run at one iteration."""
+    key = jax.random.fold_in(loop.RunKeys.of(key).evaluation, iteration)
+    score = episode_returns(agent.policy(run.state), env, key, episodes, max_steps).mean()
+    diverged = has_diverged(agent, run.state) | ~jnp.isfinite(score)
+    return Assessment(jnp.where(diverged, jnp.nan, score), diverged, loop.curves(run.log), agent.learned(run.state))
 
 
 def episode_returns(policy: Policy, env: Env, key: Array, episodes: int, max_steps: Array | int) -> Array:

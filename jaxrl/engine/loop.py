@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 
 from jaxrl.agents.base import Agent
-from jaxrl.blocks.clock import Clock
-from jaxrl.blocks.metrics import Mean
 from jaxrl.core import keys, trees
 from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import INT32_MAX
 from jaxrl.envs.base import Env
 from jaxrl.envs.spaces import Space
+from jaxrl.rl.clock import Clock
+from jaxrl.rl.metrics import Mean
 
 LOG_POINTS = 50
 MAX_LOG_POINTS = 100_000

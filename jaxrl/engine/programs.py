@@ -14,8 +14,7 @@ from jax import Array
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
 from jaxrl.core.compiling import compiler_options, peak_bytes
-from jaxrl.engine import loop
-from jaxrl.engine.evaluation import episode_returns, has_diverged
+from jaxrl.engine import evaluation, loop
 from jaxrl.engine.placement import cores
 from jaxrl.envs.base import Env
 
@@ -26,13 +25,6 @@ class Inputs(NamedTuple):
     agent: Agent
     env: Env
     seed: Any
-
-
-class Assessment(NamedTuple):
-    score: Array
-    diverged: Array
-    curves: dict[str, Array]
-    learned: Any
 
 
 def _over_tile(function: Callable[..., Any], inputs: Inputs, *rows: Any) -> Any:
@@ -57,14 +49,8 @@ def advance(inputs: Inputs, run: loop.Run, edges: Array, first: Array, last: Arr
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def assess(episodes: int, inputs: Inputs, run: loop.Run, iteration: Array, max_steps: Array) -> Assessment:
-    def one(agent: Agent, env: Env, key: Array, run: loop.Run) -> Assessment:
-        key = jax.random.fold_in(loop.RunKeys.of(key).evaluation, iteration)
-        score = episode_returns(agent.policy(run.state), env, key, episodes, max_steps).mean()
-        diverged = has_diverged(agent, run.state) | ~jnp.isfinite(score)
-        return Assessment(jnp.where(diverged, jnp.nan, score), diverged, loop.curves(run.log), agent.learned(run.state))
-
-    return _over_tile(one, inputs, run)
+def assess(episodes: int, inputs: Inputs, run: loop.Run, iteration: Array, max_steps: Array) -> evaluation.Assessment:
+    return _over_tile(lambda *one: evaluation.assess(*one, iteration, episodes, max_steps), inputs, run)
 
 
 class Programs(NamedTuple):

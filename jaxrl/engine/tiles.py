@@ -13,8 +13,9 @@ from jaxrl.core import trees
 from jaxrl.engine import loop
 from jaxrl.engine.programs import Inputs, Programs
 from jaxrl.storage.checkpoints import Checkpoints
-from jaxrl.storage.files import Arrays, from_arrays, to_arrays
+from jaxrl.storage.files import Arrays
 from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.states import from_arrays, to_arrays
 
 CHUNK_SECONDS = 0.5  # long enough to hide the host, short enough to answer Ctrl-C
 MAX_SAVING_SHARE = 0.02

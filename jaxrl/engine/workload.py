@@ -9,11 +9,11 @@ import jax.extend
 import jax.numpy as jnp
 
 from jaxrl.agents.base import Agent
-from jaxrl.blocks.clock import Clock
 from jaxrl.core import trees
 from jaxrl.core.errors import InputError
 from jaxrl.engine import loop
 from jaxrl.envs.base import Env
+from jaxrl.rl.clock import Clock
 
 # A backward pass holds a few activations of each network at once; XLA's own count is checked after compiling.
 LIVE_INTERMEDIATES = 6

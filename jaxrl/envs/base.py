@@ -14,7 +14,7 @@ from jaxrl.core.settings import COUNT, Settings, require, setting
 from jaxrl.envs.spaces import Discrete
 
 if TYPE_CHECKING:
-    from jaxrl.envs.canvas import Canvas
+    from jaxrl.envs.drawing.canvas import Canvas
 
 
 class Step(NamedTuple):
@@ -71,7 +71,7 @@ class Env(Settings):
 
     def render(self, state: EnvState, size: int = 480) -> np.ndarray:
         """A picture of one state, as uint8 of shape [height, width, 3], with `size` pixels on its longer side."""
-        from jaxrl.envs.canvas import Canvas
+        from jaxrl.envs.drawing.canvas import Canvas
 
         require(
             isinstance(state, EnvState) and np.ndim(state.time) == 0,

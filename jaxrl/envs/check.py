@@ -17,10 +17,10 @@ from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import require
 from jaxrl.envs.base import Env, EnvState, Step
 from jaxrl.envs.batch import copy_keys
-from jaxrl.envs.finite import FiniteEnv
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.envs.spaces import Space
-from jaxrl.envs.wrapper import Wrapper
+from jaxrl.envs.tabular.finite import FiniteEnv
+from jaxrl.envs.wrappers.base import Wrapper
 
 NEEDS_A_VALUE = (
     jax.errors.ConcretizationTypeError,

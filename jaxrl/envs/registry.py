@@ -7,25 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.core.errors import InputError, unknown
-from jaxrl.envs.acrobot import Acrobot
-from jaxrl.envs.bandits import Bandit, MaximizationBias
 from jaxrl.envs.base import Env
-from jaxrl.envs.blind_cartpole import CartPoleNoVelocity
-from jaxrl.envs.cartpole import CartPole
-from jaxrl.envs.catch import Catch
-from jaxrl.envs.chains import Corridor, RandomWalk
-from jaxrl.envs.discretize import Discretize
-from jaxrl.envs.gridworld import GridWorld
-from jaxrl.envs.maze import Maze
-from jaxrl.envs.mountain_car import MountainCar, MountainCarContinuous
-from jaxrl.envs.pendulum import Pendulum
-from jaxrl.envs.t_maze import TMaze
-from jaxrl.envs.taxi import Taxi
-from jaxrl.envs.windy_grid import WindyGrid
+from jaxrl.envs.classic.acrobot import Acrobot
+from jaxrl.envs.classic.blind_cartpole import CartPoleNoVelocity
+from jaxrl.envs.classic.cartpole import CartPole
+from jaxrl.envs.classic.catch import Catch
+from jaxrl.envs.classic.mountain_car import MountainCar, MountainCarContinuous
+from jaxrl.envs.classic.pendulum import Pendulum
+from jaxrl.envs.tabular.bandits import Bandit, MaximizationBias
+from jaxrl.envs.tabular.chains import Corridor, RandomWalk
+from jaxrl.envs.tabular.gridworld import GridWorld
+from jaxrl.envs.tabular.maze import Maze
+from jaxrl.envs.tabular.t_maze import TMaze
+from jaxrl.envs.tabular.taxi import Taxi
+from jaxrl.envs.tabular.windy_grid import WindyGrid
+from jaxrl.envs.wrappers.discretize import Discretize
 
 
 def _grid(file_name: str, kind: type[GridWorld] = GridWorld, **settings: Any) -> Callable[[], Env]:
-    return functools.partial(kind.from_file, Path(__file__).parent / "map_files" / file_name, **settings)
+    return functools.partial(kind.from_file, Path(__file__).parent / "tabular" / "map_files" / file_name, **settings)
 
 
 ENVIRONMENTS: dict[str, Callable[[], Env]] = {

@@ -1,6 +1,7 @@
 """The sets that observations and actions come from."""
 
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -11,6 +12,8 @@ from jax import Array
 from jaxrl.core import keys
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, Settings, require, static
+
+ACTION_MASK = "action_mask"  # the entry of a Dict observation that marks the legal actions
 
 
 class Space(Settings):
@@ -50,6 +53,32 @@ class Discrete(Space):
         if value.shape != () or not jnp.issubdtype(value.dtype, jnp.integer):
             return jnp.asarray(False)
         return (value >= 0) & (value < self.n)
+
+
+class MultiDiscrete(Space):
+    """Vectors of integers, in which entry `i` runs from 0 to `nvec[i] - 1`."""
+
+    positional = ("nvec",)
+    nvec: tuple[int, ...] = static(doc="Number of values of each entry.", within=COUNT)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, nvec: Sequence[int]) -> None: ...
+
+    def validate(self) -> None:
+        require(len(self.nvec) > 0, "MultiDiscrete needs the number of values of at least one entry.")
+
+    def example(self) -> Array:
+        return jnp.zeros(len(self.nvec), jnp.int32)
+
+    def sample(self, key: Array) -> Array:
+        return keys.index_below(key, jnp.array(self.nvec), (len(self.nvec),))
+
+    def contains(self, value: Any) -> Array:
+        value = jnp.asarray(value)
+        if value.shape != (len(self.nvec),) or not jnp.issubdtype(value.dtype, jnp.integer):
+            return jnp.asarray(False)
+        return jnp.all((value >= 0) & (value < np.array(self.nvec)))
 
 
 class Box(Space):

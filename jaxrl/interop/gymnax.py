@@ -22,7 +22,7 @@ from jaxrl.storage.descriptions import describe
 from jaxrl.storage.files import Arrays, checksum
 
 if TYPE_CHECKING:
-    from jaxrl.envs.canvas import Canvas
+    from jaxrl.envs.drawing.canvas import Canvas
 
 LIMIT = "max_steps_in_episode"
 # gymnax's CartPole stores these beside the numbers that they follow from, and never works them out again.
@@ -56,6 +56,7 @@ def from_gymnax(env: Any, params: Any = None, /, **settings: Any) -> Env:
 class GymnaxEnv(Env):
     """The base of the classes that `from_gymnax` makes, which add a setting for each of gymnax's parameters."""
 
+    wraps_other_code = True
     source: ClassVar[Any]
     params_class: ClassVar[type]
     limit_kind: ClassVar[str | None]  # "int" or "float"; None where the parameters hold no time limit

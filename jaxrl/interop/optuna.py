@@ -13,17 +13,17 @@ import numpy as np
 from jaxrl.agents.base import Agent
 from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.core.settings import require
+from jaxrl.engine.plan import ENV_PREFIX, Plan, available
 from jaxrl.envs.registry import EnvLike
 from jaxrl.interop.extras import needing
 from jaxrl.results import ranking
-from jaxrl.results.plan import ENV_PREFIX, Plan, available
 from jaxrl.results.result import Result
 from jaxrl.results.tables import label
+from jaxrl.search.space import MAX_CONFIGURATIONS, Choice, Interval, as_distributions
 from jaxrl.storage.descriptions import fingerprint
 from jaxrl.storage.folder import Folder
-from jaxrl.sweeps import planning
+from jaxrl.sweeps import requests
 from jaxrl.sweeps.api import dry_run, sweep
-from jaxrl.sweeps.space import MAX_CONFIGURATIONS, Choice, Interval, as_distributions
 
 if TYPE_CHECKING:
     import optuna
@@ -71,10 +71,10 @@ def optimize(
     ranking.require_measure(by)
     if stray := arguments.keys() & {"samples", "sampler", "strategy"}:
         raise InputError(f"{min(stray)} has no effect in optimize, where Optuna chooses the configurations.")
-    base, *others = planning.read_bases(agent, env, arguments.get("steps"))
+    base, *others = requests.read_bases(agent, env, arguments.get("steps"))
     require(not others, "optimize takes one agent and one environment.")
     assert isinstance(base.agent, Agent)
-    seed_list = planning.read_seeds(seeds).tolist()
+    seed_list = requests.read_seeds(seeds).tolist()
     suggest = space if callable(space) else _suggester(base.agent, space)
     # A mistake in the arguments must not cost a stored study a batch of failed trials.
     dry_run(agent, env, **{name: x for name, x in arguments.items() if name not in ("progress", "save_seconds")})
@@ -108,7 +108,7 @@ def _study(given: Any, search_seed: int | None) -> "optuna.Study":
     import optuna
 
     if given is None:
-        seed = whole_number("search_seed", search_seed or 0, 0, planning.MAX_SEED)
+        seed = whole_number("search_seed", search_seed or 0, 0, requests.MAX_SEED)
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             # The "liar" counts trials under way as poor ones, so that a batch does not crowd onto one spot.
             sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.short_axis import SHORT
-from jaxrl.envs.finite import Tables
+from jaxrl.envs.tabular.finite import Tables
 
 
 class Model(NamedTuple):

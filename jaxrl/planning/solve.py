@@ -10,8 +10,8 @@ from jax import Array
 
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import COUNT, FRACTION, Settings, require, setting
-from jaxrl.envs.finite import checked_policy, require_tables
 from jaxrl.envs.registry import EnvLike, make
+from jaxrl.envs.tabular.finite import checked_policy, require_tables
 from jaxrl.planning.iteration import Settled, hastiest, policy_evaluation, policy_iteration, value_iteration
 from jaxrl.planning.model import Model
 from jaxrl.planning.undiscounted import Prepared, prepare

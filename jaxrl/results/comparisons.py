@@ -7,8 +7,8 @@ import pandas as pd
 
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
+from jaxrl.engine.plan import Plan, number_in_order
 from jaxrl.results import ranking, statistics
-from jaxrl.results.plan import Plan, number_in_order
 
 MAX_TASK_NOTES = 6
 

@@ -11,15 +11,16 @@ import pandas as pd
 from jax import Array
 
 from jaxrl.agents.base import Agent
-from jaxrl.agents.prediction import Prediction
+from jaxrl.agents.tabular.prediction import Prediction
 from jaxrl.core import trees
 from jaxrl.core.settings import require
 from jaxrl.engine.batching import group_by_signature, stack
 from jaxrl.envs.base import Env
-from jaxrl.envs.finite import require_tables
-from jaxrl.envs.grid_views import GridView
+from jaxrl.envs.tabular.finite import require_tables
+from jaxrl.envs.wrappers.grid_views import GridView
 from jaxrl.planning.solve import policy_values, solve
-from jaxrl.storage.files import Arrays, from_arrays
+from jaxrl.storage.files import Arrays
+from jaxrl.storage.states import from_arrays
 
 if TYPE_CHECKING:
     from jaxrl.results.result import Result

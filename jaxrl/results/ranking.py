@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrl.core.errors import unknown
+from jaxrl.engine.plan import Plan
 from jaxrl.results import statistics
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import Plan
 
 MEASURES = ("score", "auc")
 

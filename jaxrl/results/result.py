@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,29 +14,23 @@ from jaxrl.agents.base import Agent
 from jaxrl.agents.policies import Policy
 from jaxrl.core import keys
 from jaxrl.core.errors import InputError, unknown, whole_number
+from jaxrl.engine.plan import ENV_PREFIX, Plan
 from jaxrl.envs.base import Env
+from jaxrl.figures.curves import plot_curves
+from jaxrl.figures.display import result_html
+from jaxrl.figures.heatmap import heatmap
+from jaxrl.figures.lineage import plot_lineage
+from jaxrl.figures.report import write_report
+from jaxrl.figures.settings import plot_settings
 from jaxrl.results import comparisons, ranking, tables
-from jaxrl.results.display import result_html
 from jaxrl.results.exact import exact_scores
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import ENV_PREFIX, Plan
-from jaxrl.results.plots.curves import plot_curves
-from jaxrl.results.plots.heatmap import heatmap
-from jaxrl.results.plots.lineage import plot_lineage
-from jaxrl.results.plots.settings import plot_settings
-from jaxrl.results.report import write_report
-from jaxrl.storage.files import from_arrays, read_arrays
+from jaxrl.results.timing import Timing
+from jaxrl.storage.files import read_arrays
 from jaxrl.storage.folder import Folder
+from jaxrl.storage.states import from_arrays
 
 Where = Mapping[str, Any]
-
-
-class Timing(NamedTuple):
-    """What this process trained, apart from any steps that it found done."""
-
-    steps: int = 0
-    training_seconds: float = 0.0
-    compiling_seconds: float = 0.0  # during which nothing could train
 
 
 class Result:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxrl.engine.plan import ENV_PREFIX, Plan
 from jaxrl.results import ranking, statistics
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import ENV_PREFIX, Plan
 from jaxrl.storage.files import Arrays, replacing
 from jaxrl.storage.folder import Folder
 

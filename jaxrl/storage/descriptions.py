@@ -1,14 +1,12 @@
 """Agents, environments and policies as JSON, and back.
 
-A description names classes, but a name is only ever looked up among jaxrl's own classes and the objects that
+A description names classes, but a name is only ever looked up in jaxrl's registry and among the objects that
 the caller hands over as `like`.
 """
 
 import dataclasses
 import functools
-import importlib
 import json
-import pkgutil
 import re
 import sys
 import types
@@ -20,11 +18,11 @@ from typing import Any
 import jax
 import numpy as np
 
-import jaxrl.blocks
-import jaxrl.envs
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import Settings
-from jaxrl.storage.files import Arrays, to_arrays
+from jaxrl.storage.classes import registered_class, stored_name
+from jaxrl.storage.files import Arrays
+from jaxrl.storage.states import to_arrays
 
 CODE_DEPTH = 4  # functions within functions, which may well lead back to themselves
 
@@ -43,15 +41,6 @@ class Unavailable:
         return InputError(f"This was saved with your own {self.needs}; pass the agent or environment with it as like=.")
 
 
-def class_name(owner: Any) -> str:
-    """Built-in classes go by their bare names, so that moving one never breaks a stored file."""
-    return owner.__qualname__ if is_built_in(owner) else f"{owner.__module__}:{owner.__qualname__}"
-
-
-def is_built_in(owner: Any) -> bool:
-    return str(owner.__module__).startswith("jaxrl.")
-
-
 def describe(value: Any, arrays: Arrays | None = None, depth: int = 0) -> Any:
     """`value` as JSON. Its arrays are written out in place, or put in `arrays` when that is given."""
     if value is None or isinstance(value, bool | int | float | str):
@@ -66,7 +55,7 @@ def describe(value: Any, arrays: Arrays | None = None, depth: int = 0) -> Any:
         return {"tensor": name}
     part = functools.partial(describe, arrays=arrays, depth=depth)
     if (fields := _fields(value)) is not None:
-        return {"class": class_name(type(value)), "fields": {name: part(item) for name, item in fields.items()}}
+        return {"class": stored_name(type(value)), "fields": {name: part(item) for name, item in fields.items()}}
     if isinstance(value, tuple):
         return [part(item) for item in value]
     if isinstance(value, list):
@@ -105,7 +94,7 @@ def _describe_code(value: Any, depth: int) -> dict[str, Any]:
     held = (
         [] if is_opaque or depth >= CODE_DEPTH else _held(value) if owner is value else getattr(value, "__dict__", {})
     )
-    return {"code": class_name(owner), "holds": describe(held, depth=depth + 1)}
+    return {"code": stored_name(owner), "holds": describe(held, depth=depth + 1)}
 
 
 def _held(function: Any) -> list[Any]:
@@ -129,13 +118,11 @@ class Rebuilder:
     def __init__(self, like: Any = None, arrays: Arrays | None = None) -> None:
         self.arrays = arrays or {}
         given = list(parts(like))
-        _import_built_ins()
         # A user's agent or environment vouches for the classes beside it, such as that of its policy.
         modules = {type(part).__module__ for part in given if isinstance(part, Settings)}
-        modules |= {name for name in list(sys.modules) if name.startswith("jaxrl.")}
         found = (item for name in modules & sys.modules.keys() for item in vars(sys.modules[name]).values())
-        self.classes = {class_name(cls): cls for cls in found if _is_plain_data(cls)}
-        self.classes |= {class_name(type(part)): type(part) for part in given if isinstance(part, Settings)}
+        self.classes = {stored_name(cls): cls for cls in found if _is_plain_data(cls)}
+        self.classes |= {stored_name(type(part)): type(part) for part in given if isinstance(part, Settings)}
         self.objects = {portable(describe(part)): part for part in given if callable(part)}
 
     def __call__(self, description: Any) -> Any:
@@ -169,18 +156,8 @@ class Rebuilder:
 
     def _class_called(self, name: str) -> type | None:
         # A script's classes live in __main__ when it runs and under its own name when it is imported.
-        alike = (
-            cls for known, cls in self.classes.items() if ":" in known and known.split(":")[1] == name.split(":")[-1]
-        )
-        return self.classes.get(name) or (next(alike, None) if ":" in name else None)
-
-
-@functools.cache
-def _import_built_ins() -> None:
-    """Always the same modules, whatever a file names. Those of the agents are loaded by their registry."""
-    for package in (jaxrl.envs, jaxrl.blocks):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+        alike = (cls for known, cls in self.classes.items() if known.partition(":")[2] == name.split(":")[-1])
+        return registered_class(name) or self.classes.get(name) or next(alike, None)
 
 
 def portable(description: Any) -> str:
@@ -200,7 +177,4 @@ def parts(value: Any) -> Iterator[Any]:
 
 def _is_plain_data(cls: Any) -> bool:
     """Whether `cls` is a class whose instances do nothing but hold their fields."""
-    if not isinstance(cls, type):
-        return False
-    is_own_module = is_built_in(cls) and hasattr(cls, "apply")
-    return issubclass(cls, Settings) or hasattr(cls, "_asdict") or is_own_module
+    return isinstance(cls, type) and (issubclass(cls, Settings) or hasattr(cls, "_asdict"))

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-import jax
 import numpy as np
 import safetensors.numpy
 
@@ -84,31 +83,3 @@ def read_arrays(path: Path, kind: str, wanted: Callable[[str], bool] = lambda _:
 
 def checksum(array: np.ndarray) -> int:
     return zlib.crc32(np.ravel(array).view(np.uint8).data, zlib.crc32(f"{array.dtype.name}{array.shape}".encode()))
-
-
-def to_arrays(tree: Any) -> Arrays:
-    """A pytree's leaves on the host, named by their paths."""
-    return {
-        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
-
-
-def from_arrays(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
-    """The pytree that `to_arrays` took apart, given one with the same structure."""
-
-    def fetch(path: Any, leaf: Any) -> Any:
-        if _name(path) not in arrays:
-            raise InputError(f"The stored state has no {_name(path)!r}; the agent's code has changed since.")
-        array = arrays[_name(path)]
-        return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
-
-    return jax.tree.map_with_path(fetch, like)
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")
-
-
-def _is_key(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,25 +1,24 @@
-"""`train`, `sweep` and `confirm`."""
+"""`train`, `sweep` and `dry_run`."""
 
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from jaxrl.core.errors import unknown, whole_number
+from jaxrl.core.errors import unknown
 from jaxrl.core.settings import require
+from jaxrl.engine.plan import Options
 from jaxrl.envs.registry import EnvLike
-from jaxrl.results.plan import Options
 from jaxrl.results.result import Result
+from jaxrl.search.space import SearchSpace, expand, spans, stated_spans
 from jaxrl.storage.folder import Folder
-from jaxrl.sweeps import execution, planning
+from jaxrl.sweeps import execution, requests
 from jaxrl.sweeps.cohorts import Estimate
 from jaxrl.sweeps.halving import Halving
-from jaxrl.sweeps.planning import AgentLike
 from jaxrl.sweeps.population import Population
-from jaxrl.sweeps.space import MAX_RUNS, SearchSpace, expand, spans, stated_spans
+from jaxrl.sweeps.requests import AgentLike
 from jaxrl.sweeps.strategy import Strategy
 
 STRATEGIES: dict[str, type[Strategy]] = {"halving": Halving, "population": Population}
@@ -99,7 +98,7 @@ class Request:
     ) -> None:
         if stray := options.keys() - Options.fields.keys():
             name = min(stray)
-            is_setting = any(hasattr(base.agent, name) for base in planning.read_bases(agent, env, steps or 1))
+            is_setting = any(hasattr(base.agent, name) for base in requests.read_bases(agent, env, steps or 1))
             require(not is_setting, f"{name} is a setting of the agent; give it to the agent, or in sweep's space.")
             known = inspect.signature(sweep).parameters | inspect.signature(Request).parameters
             raise unknown("argument", name, [*Options.fields, *sorted(known.keys() - {"arguments", "options"})])
@@ -107,11 +106,11 @@ class Request:
             if not isinstance(strategy, str) or strategy not in STRATEGIES:
                 raise unknown("strategy", strategy, STRATEGIES)
             strategy = STRATEGIES[strategy]()
-        bases, seed_list = planning.read_bases(agent, env, steps), planning.read_seeds(seeds)
+        bases, seed_list = requests.read_bases(agent, env, steps), requests.read_seeds(seeds)
         listed = expand(space, samples, sampler, search_seed, copies=len(bases) * len(seed_list))
-        configurations = planning.configure(bases, listed)
-        self.init = planning.read_init(bases[0].agent, init)
-        self.plan = planning.new_plan(
+        configurations = requests.configure(bases, listed)
+        self.init = requests.read_init(bases[0].agent, init)
+        self.plan = requests.new_plan(
             bases,
             configurations,
             seed_list,
@@ -119,36 +118,11 @@ class Request:
             strategy=strategy,
             spans=spans(space, (settings for _, settings in configurations)),
             drawn=list(stated_spans(space)),
-            presets=sorted(planning.preset_names(agent)),
+            presets=sorted(requests.preset_names(agent)),
             has_preset_steps=steps is None,
-            init_checksum=planning.state_checksum(self.init),
+            init_checksum=requests.state_checksum(self.init),
             command=command,
         )
 
     def execute(self, out: Out, **options: Any) -> Result:
         return execution.execute(self.plan, None if out is None else Folder(out), init=self.init, **options)
-
-
-def confirm(
-    result: Result, seeds: int = 16, *, top: int = 3, by: str = "score", out: Out = None, progress: bool = True
-) -> Result:
-    """Train the `top` configurations of each task again, on seeds that the sweep never used.
-
-    A sweep's best score is partly the luck that made it the best. These scores had no part in the choice.
-    """
-    old = result.plan
-    require(not result.ledger.has_lineage, "A population's settings change as it trains, so none can be confirmed.")
-    summary = result.summary(by)
-    leaders = summary.configuration[(summary["rank"] <= whole_number("top", top)) & summary.iqm.notna()]
-    require(len(leaders) > 0, "No configuration has a score to confirm.")
-    count = whole_number("seeds", seeds, 1, MAX_RUNS // len(leaders))
-    # After the last one used, so that confirming a confirmation does not go back to the sweep's own seeds.
-    following = (old.seed.max() + 1 + np.arange(count + len(old.seed))) % (planning.MAX_SEED + 1)
-    fresh = following[~np.isin(following, old.seed)][:count]
-    chosen = [old.configurations[number] for number in leaders]
-    same = {"spans": old.spans, "drawn": old.drawn, "init_checksum": old.init_checksum}
-    plan = planning.new_plan(old.bases, chosen, fresh, old.options, strategy=None, **same)
-    folder = None if out is None else Folder(out)
-    return execution.execute(
-        plan, folder, init=result.init, show_progress=progress, callback=None, save_seconds=SAVE_SECONDS
-    )

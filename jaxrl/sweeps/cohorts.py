@@ -12,9 +12,9 @@ from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
 from jaxrl.engine import batching, loop, workload
 from jaxrl.engine.placement import Machine, gigabytes, host_memory
+from jaxrl.engine.plan import ENV_PREFIX, Plan, available, number_in_order, number_rows, split_settings
 from jaxrl.engine.programs import Inputs, Programs
 from jaxrl.engine.tiles import Pace
-from jaxrl.results.plan import ENV_PREFIX, Plan, available, number_in_order, number_rows, split_settings
 
 MAX_SHAPES = 1_000
 

@@ -15,13 +15,13 @@ from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import INT32_MAX, require
 from jaxrl.engine import batching
 from jaxrl.engine.evaluation import EVAL_MAX_STEPS, episode_returns
+from jaxrl.engine.plan import ENV_PREFIX
 from jaxrl.engine.tiles import padded
 from jaxrl.envs.base import Env
 from jaxrl.envs.registry import EnvLike, make
-from jaxrl.results.plan import ENV_PREFIX
+from jaxrl.search.space import Choice, Interval, SearchSpace, expand
 from jaxrl.sweeps.hosted import hosted_returns, is_hosted
-from jaxrl.sweeps.planning import MAX_SEED
-from jaxrl.sweeps.space import Choice, Interval, SearchSpace, expand
+from jaxrl.sweeps.requests import MAX_SEED
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,13 +13,15 @@ from typing import Any
 from jaxrl.core.settings import require
 from jaxrl.engine.hosts import Hosts, Meetings, PeerError
 from jaxrl.engine.placement import Machine
+from jaxrl.engine.plan import Plan
 from jaxrl.results import tables
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import Plan
-from jaxrl.results.result import Result, Timing
+from jaxrl.results.result import Result
+from jaxrl.results.timing import Timing
 from jaxrl.storage.checkpoints import Checkpoints
-from jaxrl.storage.files import to_arrays, write_arrays
+from jaxrl.storage.files import write_arrays
 from jaxrl.storage.folder import Folder
+from jaxrl.storage.states import to_arrays
 from jaxrl.sweeps import resuming
 from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, require_host_room
 from jaxrl.sweeps.progress import Progress

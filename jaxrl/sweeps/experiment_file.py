@@ -10,10 +10,10 @@ from jaxrl.agents.registry import AGENTS
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import require
 from jaxrl.core.text import read_text
+from jaxrl.engine.plan import Options
 from jaxrl.envs.registry import ENVIRONMENTS
-from jaxrl.results.plan import Options
+from jaxrl.search.space import choice, log_uniform, uniform
 from jaxrl.sweeps.api import STRATEGIES, Request
-from jaxrl.sweeps.space import choice, log_uniform, uniform
 
 MAX_BYTES = 16_000_000
 DISTRIBUTIONS: dict[str, Any] = {"uniform": uniform, "log_uniform": log_uniform, "choice": choice}

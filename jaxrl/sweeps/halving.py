@@ -7,8 +7,8 @@ import numpy as np
 from jaxrl.core.compiling import on_cpu
 from jaxrl.core.settings import Range, require, static
 from jaxrl.engine.placement import Machine
+from jaxrl.engine.plan import Plan
 from jaxrl.results import ranking
-from jaxrl.results.plan import Plan
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner
 from jaxrl.sweeps.strategy import Strategy

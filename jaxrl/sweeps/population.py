@@ -15,10 +15,10 @@ from jaxrl.core.settings import POSITIVE_FRACTION, Range, require, static
 from jaxrl.engine import loop
 from jaxrl.engine.hosts import PeerError
 from jaxrl.engine.placement import Machine
+from jaxrl.engine.plan import Plan, Span
 from jaxrl.engine.tiles import Snapshot, Tile, next_save_time, padded
-from jaxrl.results.plan import Plan, Span
-from jaxrl.storage.files import from_arrays, to_arrays
 from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.states import from_arrays, to_arrays
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner, Stopped
 from jaxrl.sweeps.strategy import Strategy

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl.core.errors import InputError
-from jaxrl.results.plan import ENV_PREFIX, Plan, identify
+from jaxrl.engine.plan import ENV_PREFIX, Plan, identify
 from jaxrl.storage.descriptions import describe, portable
 from jaxrl.storage.folder import Folder
 

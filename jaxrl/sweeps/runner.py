@@ -13,11 +13,11 @@ import numpy as np
 
 from jaxrl.engine.hosts import Meetings
 from jaxrl.engine.placement import Machine
+from jaxrl.engine.plan import Plan
 from jaxrl.engine.programs import Programs
 from jaxrl.engine.tiles import Chunk, Snapshot, Tile, Trainer, padded
 from jaxrl.results import ranking, tables
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import Plan
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.outcomes import Outcome
 from jaxrl.sweeps.cohorts import Cohort

@@ -2,7 +2,7 @@
 
 from jaxrl.core.settings import Settings
 from jaxrl.engine.placement import Machine
-from jaxrl.results.plan import Plan
+from jaxrl.engine.plan import Plan
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.agents import pqn
-from jaxrl.agents.actor_critic import Prediction, Sample
-from jaxrl.blocks.distributions import Categorical
+from jaxrl.agents.on_policy import pqn
+from jaxrl.agents.on_policy.actor_critic import Prediction, Sample
 from jaxrl.core import keys
+from jaxrl.nn.distributions import Categorical
 from tests import probes
 from tests.agents.tasks import SHORTEST_ROUTE, SMALL_GRID, scores
 

@@ -10,7 +10,7 @@ import pytest
 
 import jaxrl
 from jaxrl.agents.policies import ActorPolicy
-from jaxrl.blocks.networks import Network
+from jaxrl.nn.networks import Network
 
 SPACES = {"observation_space": jaxrl.Discrete(3), "action_space": jaxrl.Discrete(2)}
 Q = np.float32([[0, 1], [5, 2], [3, 3]])

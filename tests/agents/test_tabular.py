@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.agents.double_q_learning import DoubleState
-from jaxrl.agents.table_control import TableState
+from jaxrl.agents.tabular.control import TableState
+from jaxrl.agents.tabular.double_q_learning import DoubleState
 from jaxrl.core.keys import seed_key
 from jaxrl.engine.batching import stack
 from tests import probes

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxrl
-from jaxrl.envs.maps import MAX_CELLS, SYMBOLS, parse_map
+from jaxrl.envs.tabular.maps import MAX_CELLS, SYMBOLS, parse_map
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 blanks = st.text(" \t\xa0", max_size=3)

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import jaxrl
+from jaxrl.engine.plan import Plan
 from jaxrl.results import tables
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.plan import Plan
 from jaxrl.storage.outcomes import Outcome
 from jaxrl.sweeps.api import Request
 

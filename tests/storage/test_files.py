@@ -6,7 +6,7 @@ import safetensors.numpy
 
 import jaxrl
 from jaxrl.core import keys
-from jaxrl.storage import files
+from jaxrl.storage import files, states
 
 
 def test_a_tree_comes_back_with_its_keys_and_dtypes(tmp_path):
@@ -14,10 +14,10 @@ def test_a_tree_comes_back_with_its_keys_and_dtypes(tmp_path):
         "keys": (jax.random.key(3), keys.seed_key(4)),
         "arrays": [np.ones((2, 0)), np.arange(6).reshape(2, 3).T, np.array(True), np.ones(2, jnp.bfloat16)],
     }
-    files.write_arrays(tmp_path / "file", "test", {"note": "é"}, files.to_arrays(tree))
+    files.write_arrays(tmp_path / "file", "test", {"note": "é"}, states.to_arrays(tree))
     header, arrays = files.read_arrays(tmp_path / "file", "test")
     assert header["note"] == "é"
-    for old, new in zip(*map(jax.tree.leaves, (tree, files.from_arrays(arrays, tree))), strict=True):
+    for old, new in zip(*map(jax.tree.leaves, (tree, states.from_arrays(arrays, tree))), strict=True):
         assert (old.dtype, old.shape) == (new.dtype, new.shape) and (old == new).all()
 
 

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import jaxrl
+from jaxrl.search.space import expand
 from jaxrl.sweeps.api import Request
-from jaxrl.sweeps.space import expand
 
 
 def draw(space, samples, sampler="sobol", seed=0):

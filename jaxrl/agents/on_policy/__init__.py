@@ -1,0 +1,1 @@
+"""Agents that learn from one fresh rollout, then drop it."""

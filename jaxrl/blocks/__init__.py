@@ -1,1 +1,0 @@
-"""The mathematics that agents share, each piece written once."""

@@ -1,0 +1,1 @@
+"""Environments that alter another one."""

@@ -1,0 +1,187 @@
+"""Learning curves."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxrl.core.errors import unknown, whole_number
+from jaxrl.core.settings import require
+from jaxrl.figures import selection, style
+from jaxrl.figures.selection import Where
+from jaxrl.results import ranking, statistics
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from jaxrl.results.result import Result
+
+TOP = 5
+MAX_LINES = 300
+MAX_TASK_PANELS = 6
+METRIC_LABELS = {"episode_return": "Training return", "td_error": "TD error", "mean_q": "Mean Q"}
+
+
+def plot_curves(
+    result: "Result",
+    metric: str = "episode_return",
+    *,
+    where: Where | None = None,
+    color: str | None = None,
+    top: int | None = None,
+    by: str = "score",
+    smooth: int = 1,
+    ax: style.Target = None,
+) -> Any:
+    """Learning curves: each configuration's interquartile mean over seeds, in a band that is its 95% interval.
+
+    Up to eight configurations are all named. Of more, the best five are, over the others in grey; or, if they
+    differ in one number alone, all are coloured by it. Each task has a panel. Returns the axes.
+
+    Args:
+        metric: Any column of `result.curves`.
+        where: The configurations to show, as in `{"gamma": 0.99}`.
+        color: A swept setting to colour every line by.
+        top: How many of the best to name, by "score" or "auc" as `by` says.
+        smooth: Each run is first averaged over this many log points, centred on the one drawn.
+        ax: An axes for each panel, or an empty figure to fill.
+    """
+    curves = _Curves(result, metric, whole_number("smooth", smooth))
+    table = selection.selected(result, where, by)
+    selection.swept(result, color)
+    require(color is None or top is None, "Give color or top, not both.")
+    top = None if top is None else whole_number("top", top, 1, len(style.COLOURS))
+    if color is not None:
+        selection.require_fixed_settings(result)
+
+    facets = _facets(table, result.task_columns)
+    names = [name for name in style.varying(table, list(result.configurations)) if name not in facets]
+    if result.ledger.has_lineage:  # its members leave their first settings behind
+        table, names = table.assign(member=table.index), ["member"]
+    parts = style.split(table, facets)
+    if color is None and top is None and names and len(table[names].drop_duplicates()) > len(style.COLOURS):
+        is_one_number = len(names) == 1 and style.is_number(table[names[0]]) and not result.ledger.has_lineage
+        color, top = (names[0], None) if is_one_number else (None, TOP)
+
+    # With a choice of the best in each panel, each needs its own key.
+    size = style.SINGLE if len(parts) == 1 else (5.0, 2.7) if top else style.ONE_OF_SEVERAL
+    axes = style.panels(len(parts), ax, size, columns=(1 if len(parts) < 4 else 2) if top else 3)
+    if top is not None:
+        for one, part in zip(axes, parts):
+            _draw_leaders(one, curves, selection.best_first(part), names, top)
+    elif color is not None and style.is_number(table[color]) and table[color].nunique() > len(style.COLOURS):
+        _draw_spectrum(axes, curves, parts, table[color])
+    else:
+        _draw_groups(axes, curves, parts, table, names if color is None else [color])
+
+    for one, part in zip(axes, parts):
+        title = style.named(part.iloc[0], facets)
+        style.dress(one, "Steps", METRIC_LABELS.get(metric, metric.replace("_", " ").capitalize()), title)
+        style.count_steps(one)
+        if not np.isfinite(one.dataLim.intervaly).all():
+            style.say_empty(one, "Nothing has been logged yet")
+    return style.returned(axes)
+
+
+class _Curves:
+    """One metric of every run, summarised for a configuration at a time, so that only those drawn cost anything."""
+
+    def __init__(self, result: "Result", metric: str, smooth: int) -> None:
+        self.plan, self.smooth = result.plan, smooth
+        if result.ledger.metrics and metric not in result.ledger.metrics:
+            raise unknown("metric", metric, result.ledger.metrics)
+        self.rows = result.ledger.curves(self.plan.options.log_points).get(metric, np.empty((len(self.plan.seed), 0)))
+        self.reached = ranking.points_reached(self.plan, result.ledger)
+
+    def of(self, configuration: int, with_interval: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The steps at which there is a figure, and [centre, low, high] at each."""
+        runs = np.flatnonzero(self.plan.configuration == configuration)
+        is_reached = np.arange(self.rows.shape[1]) < self.reached[runs, None]
+        exists = np.isfinite(self.rows[runs]) & is_reached
+        # A run that ended no episode since the last point stays where it was. Leaving it out instead would
+        # favour the runs whose episodes are short.
+        latest = np.maximum.accumulate(np.where(exists, np.arange(exists.shape[1]), -1), axis=1)
+        is_held = (latest >= 0) & (np.arange(exists.shape[1]) <= latest[:, -1:])
+        points = np.flatnonzero(exists.any(axis=0))
+        values = np.where(is_held, np.take_along_axis(self.rows[runs], latest, axis=1), np.nan)[:, points]
+        if self.smooth > 1:
+            windows = pd.DataFrame(values.T).rolling(self.smooth, min_periods=1, center=True)
+            values = np.where(np.isnan(values), np.nan, windows.mean().to_numpy().T)
+        point = np.tile(np.arange(len(points)), len(runs))
+        steps = self.plan.edges(configuration)[points].astype(np.int64) * self.plan.steps_per_iteration[configuration]
+        return steps, statistics.by_group(values.ravel(), point, len(points), with_interval)
+
+
+def _facets(table: pd.DataFrame, task_columns: list[str]) -> list[str]:
+    """The columns that divide the panels. Physics gives lines instead where it would give many or lonely panels."""
+    names = style.varying(table, task_columns)
+    tasks = len(table[names].drop_duplicates()) if names else 1
+    return names if tasks <= MAX_TASK_PANELS and tasks < len(table) else [name for name in names if name == "env"]
+
+
+def _label(rows: pd.DataFrame, names: list[str]) -> str:
+    text = ", ".join(style.shown(rows[name].iloc[0], 6 if len(rows) == 1 == len(names) else 3) for name in names)
+    diverged = rows.diverged.sum()
+    return f"{text} ({diverged:,} diverged)".strip() if diverged else text
+
+
+def _draw_lines(ax: "Axes", curves: _Curves, rows: pd.DataFrame, colours: Any, **look: Any) -> Any:
+    """Thin lines without bands."""
+    from matplotlib.collections import LineCollection
+
+    lines = [(steps, figures[0]) for steps, figures in (curves.of(one, with_interval=False) for one in rows.index)]
+    drawn = ax.add_collection(LineCollection([np.column_stack(line) for line in lines], colors=colours, **look))
+    ax.autoscale_view()
+    return drawn
+
+
+def _draw_leaders(ax: "Axes", curves: _Curves, ranked: pd.DataFrame, names: list[str], top: int) -> None:
+    entries = []
+    for place, colour in zip(range(min(top, len(ranked))), style.COLOURS):
+        line = style.draw_band(
+            ax, *curves.of(ranked.index[place]), colour, style.BAND_OPACITY / 2, zorder=3 - place / 10
+        )
+        entries.append((line, _label(ranked.iloc[[place]], names)))
+    if others := len(ranked.iloc[top:]):
+        sample = selection.spread(ranked.iloc[top:], MAX_LINES)
+        lines = _draw_lines(
+            ax, curves, sample, style.FAINT, linewidths=0.6, alpha=0.7 if others < 100 else 0.35, zorder=0.9
+        )
+        share = f"{len(sample):,} of " if len(sample) < others else ""
+        entries.append((lines, f"{share}{others:,} other{'s' * (others > 1)}"))
+    style.legend(ax, entries if names else [], ", ".join(names), in_every_row=True)
+
+
+def _draw_spectrum(axes: list["Axes"], curves: _Curves, parts: list[pd.DataFrame], column: pd.Series) -> None:
+    from matplotlib import colormaps
+
+    norm = style.colour_scale(column, style.is_log(column))
+    for ax, part in zip(axes, parts):
+        sample = selection.spread(selection.best_first(part), MAX_LINES)[::-1]
+        colours = colormaps[style.COLOUR_MAP](norm(sample[column.name].to_numpy(float)))
+        _draw_lines(ax, curves, sample, colours, linewidths=1.3 if len(sample) < 40 else 0.7, alpha=0.8)
+    style.colour_bar(axes, norm, str(column.name))
+
+
+def _draw_groups(
+    axes: list["Axes"], curves: _Curves, parts: list[pd.DataFrame], table: pd.DataFrame, names: list[str]
+) -> None:
+    """A colour for each value of `names`, the same in every panel."""
+    groups = style.split(table, names)
+    require(
+        len(groups) <= style.MAX_COLOURS,
+        f"{', '.join(names)} has {len(groups):,} values, too many to give each a colour.",
+    )
+    is_ordered = len(names) == 1 and len(groups) > 3 and style.is_number(table[names[0]]) and names != ["member"]
+    colours = style.ramp(len(groups)) if is_ordered or len(groups) > len(style.COLOURS) else style.COLOURS
+    entries = []
+    for group, colour in zip(groups, colours):
+        for ax, part in zip(axes, parts):
+            rows = selection.best_first(group[group.index.isin(part.index)])
+            if len(rows) == 1:
+                drawn = style.draw_band(ax, *curves.of(rows.index[0]), colour)
+            elif len(rows) > 1:
+                sample = selection.spread(rows, MAX_LINES // len(groups))
+                drawn = _draw_lines(ax, curves, sample, [colour], linewidths=0.8, alpha=0.7)
+        entries.append((drawn, _label(group, names)))
+    style.legend(style.top_right(axes), [entry for entry in entries if entry[1]], ", ".join(names))

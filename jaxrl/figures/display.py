@@ -1,0 +1,79 @@
+"""A result's ranking as HTML, for notebooks and the report. All text is escaped here."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxrl.figures import style
+
+if TYPE_CHECKING:
+    from jaxrl.results.result import Result
+
+NOTEBOOK_ROWS = 10
+MAX_CELL = 120
+HEADINGS = {"score": "score", "auc": "mean training return"}
+
+
+def headline(result: "Result") -> str:
+    """What was trained on what, in plain text."""
+
+    def listed(names: list[str]) -> str:
+        names = list(dict.fromkeys(names))
+        return ", ".join(names[:4]) + (f" and {len(names) - 4:,} more" if len(names) > 4 else "")
+
+    bases = result.plan.bases
+    return f"{listed([base.agent_name for base in bases])} on {listed([base.env_name for base in bases])}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def result_html(result: "Result") -> str:
+    size = f"{counted(len(result.plan.seed), 'run')} in {counted(len(result.plan.configurations), 'configuration')}"
+    return f"<div><p><b>{escape(headline(result))}</b>: {size}</p>{ranking_html(result, 'score', NOTEBOOK_ROWS)}</div>"
+
+
+def ranking_html(result: "Result", by: str, max_rows: int) -> str:
+    """The leaders of each task as a table, with the notes that a reader needs beside it."""
+    summary = result.summary(by)
+    # Ranks are cut before tasks are, so that one task cannot fill the table.
+    rows = summary.loc[summary["rank"].nsmallest(max_rows).index.sort_values()]
+    columns = {"rank": rows["rank"]}
+    if not result.ledger.has_lineage:
+        columns |= {name: rows[name].astype(object) for name in result.configurations}
+    else:  # the settings that a member began with say little about it
+        columns["member"] = rows.configuration
+    figures = {
+        HEADINGS[by]: rows.iqm.map(_figure),
+        "95% interval": [_interval(low, high) for low, high in zip(rows.ci_low, rows.ci_high)],
+        **{HEADINGS[name]: rows[name].map(_figure) for name in HEADINGS if name != by},
+        **{name: rows[name].map("{:,}".format) for name in ("seeds", "steps")},
+    }
+    if rows.tied.any():
+        figures["tied"] = np.where(rows.tied, "yes", "")
+    if rows.diverged.any():
+        figures["diverged"] = rows.diverged
+    named = [*columns.items(), *figures.items()]
+    head = "".join(f"<th>{escape(name)}</th>" for name, _ in named)
+    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in zip(*(values for _, values in named)))
+    notes = result.notes(by)
+    if len(rows) < len(summary):
+        notes = [f"The leading {len(rows):,} of {len(summary):,} configurations; result.summary() has all.", *notes]
+    paragraphs = "".join(f'<p class="note">{escape(note)}</p>' for note in notes)
+    return f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{paragraphs}'
+
+
+def _figure(value: float) -> str:
+    return style.shown(value, 4)
+
+
+def _interval(low: float, high: float) -> str:
+    return "–" if pd.isna(low) else f"{_figure(low)} to {_figure(high)}"
+
+
+def _cell(value: object) -> str:
+    text = style.shown(value, 6)
+    return f"<td>{escape(text if len(text) <= MAX_CELL else text[: MAX_CELL - 1] + '…')}</td>"

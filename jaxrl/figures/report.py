@@ -1,0 +1,126 @@
+"""A sweep as one HTML page that needs no other file and no network."""
+
+import base64
+import functools
+import io
+import os
+import string
+import warnings
+from collections.abc import Callable, Iterator
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from jaxrl.core.errors import InputError
+from jaxrl.figures import display, selection, style
+from jaxrl.figures.animation import animate
+from jaxrl.figures.reproducing import python_source
+from jaxrl.storage.files import replacing
+
+if TYPE_CHECKING:
+    from jaxrl.results.result import Result
+
+ROWS = 15
+MAX_ENVS = 6
+MAX_ANIMATIONS = 3
+MAX_FACETS = 6
+DPI, SCREEN_DPI = 160, 105
+
+Section = tuple[str, Callable[[], str]]
+
+
+def write_report(result: "Result", path: str | os.PathLike[str], by: str = "score") -> Path:
+    """Write one self-contained page: the ranking, plots, the best policy playing, and how to run the sweep again.
+
+    A sweep that is still running shows what it has saved so far. `by` is "score" or "auc". Returns the path.
+    """
+    path = Path(path).expanduser()
+    statuses, plan = result.runs.status.value_counts(), result.plan
+    facts = [
+        display.counted(len(plan.configurations), "configuration"),
+        f"{display.counted(len(plan.seed), 'run')}: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}",
+        display.counted(int(result.runs.steps.sum()), "step"),
+    ]
+    parts = [f"<h2>Ranking</h2>{display.ranking_html(result, by, ROWS)}"]
+    if "unfinished" in statuses:
+        parts.insert(0, '<p class="warning">This sweep has not finished. The page shows what it has saved so far.</p>')
+    for heading, build in _sections(result, by):
+        try:
+            body = build()
+        except InputError as error:  # no score yet, a policy that was not kept, or one that needs its owner's code
+            body = _note(f"Not shown. {error}")
+        parts.append(f"<h2>{escape(heading)}</h2>{body}")
+
+    page = string.Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).substitute(
+        title=escape(display.headline(result)),
+        facts=" · ".join(facts),
+        sections="\n".join(parts),
+        versions=escape("Trained with " + ", ".join(f"{name} {version}" for name, version in plan.versions.items())),
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+    return path
+
+
+def _sections(result: "Result", by: str) -> Iterator[Section]:
+    yield "Learning curves", functools.partial(_figure, result.plot, by=by)
+    table = selection.selected(result, None, by)
+    if result.ledger.has_lineage:
+        yield "Lineage", functools.partial(_figure, result.plot_lineage)
+    elif table.iqm.notna().any():
+        for part in style.split(table, style.varying(table, ["env"] if "env" in table else []))[:MAX_ENVS]:
+            where = {"env": part.env.iloc[0]} if "env" in part else {}
+            yield from _score_sections(result, part, where, by)
+
+    leaders = table[table["rank"] == 1]
+    for configuration in selection.spread(leaders, MAX_ANIMATIONS).index:
+        task = {name: table[name].astype(object)[configuration] for name in style.varying(table, result.task_columns)}
+        heading = f"The best policy: {style.named(task, list(task))}" if task else "The best policy"
+        yield heading, functools.partial(_playing, result, task, by)
+
+    folder = None if result.folder is None else str(result.folder)
+    yield "Run it again", lambda: f"<pre>{escape(result.plan.command or python_source(result.plan, folder))}</pre>"
+
+
+def _score_sections(result: "Result", table: pd.DataFrame, where: dict[str, Any], by: str) -> Iterator[Section]:
+    names, suffix = style.varying(table, list(result.configurations)), f" on {where['env']}" if where else ""
+    if len(names) > 1:
+        # Physics cannot be folded into a cell, where the easiest task would win, so much of it takes the axes.
+        physics = [name for name in names if name in result.task_columns]
+        is_much = bool(physics) and len(table[physics].drop_duplicates()) > MAX_FACETS
+        x, y, *_ = sorted(names, key=lambda name: ((name in physics) != is_much, -_influence(table, name)))
+        yield f"Heat map{suffix}", functools.partial(_figure, result.heatmap, x=x, y=y, where=where, by=by)
+    if names:
+        yield f"Each setting{suffix}", functools.partial(_figure, result.plot_settings, where=where, by=by)
+
+
+def _influence(table: pd.DataFrame, name: str) -> float:
+    """How much of the spread of the scores one setting explains."""
+    column = table[name]
+    groups = (column.rank(pct=True) * 5).round() if style.is_number(column) else style.levels(column)[0]
+    return float(table.iqm.groupby(groups).transform("mean").fillna(0).var())
+
+
+def _figure(plot: Callable[..., Any], **arguments: Any) -> str:
+    from matplotlib.figure import Figure
+
+    figure, png = Figure(), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the table shows such a name in full
+        plot(ax=figure, **arguments)
+        figure.savefig(png, format="png", dpi=DPI)
+    width, encoded = round(figure.get_figwidth() * SCREEN_DPI), base64.b64encode(png.getvalue()).decode()
+    return f'<img alt="A plot" width="{width}" src="data:image/png;base64,{encoded}">'
+
+
+def _playing(result: "Result", task: dict[str, Any], by: str) -> str:
+    run = result.best_run(task, by)
+    animation = animate(result.policy(run), result.env(run))
+    score, shown = style.shown(result.runs.score[run], 4), style.shown(animation.returns[0], 4)
+    return animation._repr_html_() + _note(f"Run {run:,}, with a score of {score}. This episode returns {shown}.")
+
+
+def _note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'

@@ -1,0 +1,1 @@
+"""Networks, their layers and distributions, and the optimiser."""

@@ -1,1 +1,0 @@
-"""Figures of results, of grids and of robustness. matplotlib loads when the first one is drawn."""

@@ -1,0 +1,1 @@
+"""Returns, losses, exploration and normalising."""

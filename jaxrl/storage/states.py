@@ -1,0 +1,38 @@
+"""A state as arrays by name, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.core.errors import InputError
+from jaxrl.storage.files import Arrays
+
+
+def to_arrays(tree: Any) -> Arrays:
+    """A pytree's leaves on the host, named by their paths."""
+    return {
+        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
+    """The pytree that `to_arrays` took apart, given one with the same structure."""
+
+    def fetch(path: Any, leaf: Any) -> Any:
+        if _name(path) not in arrays:
+            raise InputError(f"The stored state has no {_name(path)!r}; the agent's code has changed since.")
+        array = arrays[_name(path)]
+        return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
+
+    return jax.tree.map_with_path(fetch, like)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

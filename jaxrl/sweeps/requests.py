@@ -1,0 +1,171 @@
+"""From the arguments of `sweep` to a checked plan."""
+
+import ast
+import contextlib
+import importlib.metadata
+import inspect
+import os
+import platform
+import sys
+import textwrap
+import zlib
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl.agents.base import Agent
+from jaxrl.agents.registry import preset, preset_steps
+from jaxrl.core.errors import InputError, whole_number
+from jaxrl.core.settings import require
+from jaxrl.engine.plan import ENV_PREFIX, Base, Configuration, Options, Plan, identify
+from jaxrl.envs.registry import EnvLike, make
+from jaxrl.results.tables import COLUMNS
+from jaxrl.search.space import MAX_RUNS
+from jaxrl.storage import descriptions
+from jaxrl.storage.files import checksum
+from jaxrl.storage.states import to_arrays
+
+AgentLike = Agent | str
+MAX_SEED = 2**32 - 1
+PACKAGES = ("jaxrl", "jax", "jaxlib", "optax", "flax", "numpy")
+
+
+def read_seeds(seeds: Any) -> np.ndarray:
+    """Seeds from 0 for a count, or those of a list."""
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str) or getattr(seeds, "ndim", 1) == 0:
+        return np.arange(whole_number("seeds", seeds, 1, MAX_RUNS))
+    if isinstance(seeds, Sized) and len(seeds) > MAX_RUNS:
+        raise InputError(f"There are {len(seeds):,} seeds, and the limit is {MAX_RUNS:,}.")
+    listed = np.array([whole_number("A seed", seed, 0, MAX_SEED) for seed in seeds], np.int64)
+    require(len(listed) > 0, "The list of seeds is empty.")
+    require(len(set(listed)) == len(listed), "A seed is listed twice, which would count one run twice.")
+    return listed
+
+
+def read_bases(agents: Any, envs: Any, steps: float | None) -> list[Base]:
+    """Every agent in every environment. Each may be one, a list, or a dictionary that gives them names."""
+    bases = []
+    for env_name, given_env in _named(envs, "environment").items():
+        env = make(given_env)
+        for agent_name, agent in _named(agents, "agent").items():
+            require(isinstance(agent, Agent | str), f"An agent is a name or an instance of jaxrl.Agent, not {agent!r}.")
+            budget = steps
+            if isinstance(agent, str):
+                budget = preset_steps(agent, given_env) if steps is None else steps
+                agent = preset(agent, given_env)
+            if budget is None:
+                agent.check(env)
+                raise InputError(f"Give steps: there is no preset budget for {agent_name} on {env_name}.")
+            bases.append(Base(agent_name, env_name, agent, env, whole_number("steps", budget)))
+    return bases
+
+
+def preset_names(agents: Any) -> set[str]:
+    """The agents that were asked for by name."""
+    return {name for name, agent in _named(agents, "agent").items() if isinstance(agent, str)}
+
+
+def _named(items: AgentLike | EnvLike | Any, kind: str) -> dict[str, Any]:
+    if isinstance(items, dict):
+        named = {str(name): item for name, item in items.items()}
+    else:
+        listed = list(items) if isinstance(items, list | tuple) else [items]
+        names = [os.fspath(item) if isinstance(item, str | os.PathLike) else type(item).__name__ for item in listed]
+        require(len(set(names)) == len(names), f"Two {kind}s have the same name; give them in a dictionary by name.")
+        named = dict(zip(names, listed))
+    require(len(named) > 0, f"There is no {kind} to train with.")
+    return named
+
+
+def configure(bases: Sequence[Base], listed: Sequence[dict[str, Any]]) -> list[Configuration]:
+    """Each base with each of the listed settings, in the form that the agent or environment keeps them in."""
+    configurations, seen = [], set()
+    for number, base in enumerate(bases):
+        cleaned: dict[tuple[str, int], tuple[Any, Any]] = {}
+        for settings in listed:
+            for name, value in settings.items():
+                if (name, id(value)) not in cleaned:
+                    cleaned[name, id(value)] = _clean(base, name, value)
+            pairs = {name: cleaned[name, id(value)] for name, value in settings.items()}
+            # A repeat would only train the same runs again, and count them twice.
+            if (identity := (number, frozenset((name, pair[1]) for name, pair in pairs.items()))) not in seen:
+                seen.add(identity)
+                configurations.append(Configuration(number, {name: pair[0] for name, pair in pairs.items()}))
+    return configurations
+
+
+def _clean(base: Base, name: Any, value: Any) -> tuple[Any, Any]:
+    """The value to keep, and something to recognise it by."""
+    require(isinstance(name, str), f"A setting's name is text, not {name!r}.")
+    owner: Any = base.env if name.startswith(ENV_PREFIX) else base.agent
+    if field := owner.fields.get(name.removeprefix(ENV_PREFIX)):
+        require(name not in COLUMNS, f"The results have a column {name} of their own; rename the setting to sweep it.")
+        value = field.clean(value)
+    elif owner is base.agent and name in getattr(base.env, "fields", ()):
+        raise InputError(f"{name} is a setting of the environment; write it as {ENV_PREFIX}{name}.")
+    return value, identify(value)
+
+
+def new_plan(
+    bases: list[Base], configurations: list[Configuration], seeds: np.ndarray, options: Options, **rest: Any
+) -> Plan:
+    """A plan with every seed for every configuration. Its sizes and widths are filled in by `cohorts`."""
+    count = len(configurations)
+    own_code = (
+        [base[2:4] for base in bases],
+        list({id(x): x for _, one in configurations for x in one.values() if type(x) is not float}.values()),
+    )
+    return Plan(
+        bases=bases,
+        configurations=configurations,
+        options=options,
+        iterations=np.zeros(count, np.int64),
+        steps_per_iteration=np.zeros(count, np.int64),
+        configuration=np.repeat(np.arange(count), len(seeds)),
+        seed=np.tile(seeds, count),
+        tile_width=np.zeros(count * len(seeds), np.int64),
+        code_checksums=_code_checksums(own_code),
+        versions={"python": platform.python_version()} | {name: _version(name) for name in PACKAGES},
+        **rest,
+    )
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # run from a checkout
+        return "not installed"
+
+
+def read_init(agent: Any, init: Any) -> Any:
+    """What `init` has learned, as arrays."""
+    if init is None:
+        return None
+    is_state = all(
+        isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float) for leaf in jax.tree.leaves(init)
+    )
+    require(is_state, f"init is a state, such as result.state(0), not {type(init).__name__}.")
+    try:
+        return jax.tree.map(jnp.asarray, agent.learned(init))
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError("init is the state of another kind of agent.") from error
+
+
+def state_checksum(state: Any) -> int | None:
+    return None if state is None else zlib.crc32(str([checksum(array) for array in to_arrays(state).values()]).encode())
+
+
+def _code_checksums(objects: Any) -> dict[str, int]:
+    """Of each of the user's own classes and their bases, without comments, so that edited code never resumes."""
+    checksums: dict[str, int] = {}
+    classes = (type(part) for part in descriptions.parts(objects) if hasattr(part, "__dataclass_fields__"))
+    for cls in dict.fromkeys(base for one in classes for base in one.__mro__):
+        package = cls.__module__.split(".")[0]
+        if package not in ("jaxrl", "flax") and package not in sys.stdlib_module_names:
+            with contextlib.suppress(OSError, TypeError):  # a class typed at a prompt has no source
+                source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(cls))))
+                checksums[cls.__qualname__] = zlib.crc32(source.encode(), checksums.get(cls.__qualname__, 0))
+    return checksums
