@@ -72,8 +72,6 @@ from .nn.convolution import ConvTorso as ConvTorso
 from .planning.solve import Solution as Solution
 from .planning.solve import policy_values as policy_values
 from .planning.solve import solve as solve
-from .results.result import Result as Result
-from .results.result import load as load
 from .rl.clock import Clock as Clock
 from .rl.metrics import Mean as Mean
 from .rl.metrics import episode_metrics as episode_metrics
@@ -90,3 +88,5 @@ from .sweeps.execution import partial_result as partial_result
 from .sweeps.experiment_file import read_experiment as read_experiment
 from .sweeps.halving import Halving as Halving
 from .sweeps.population import Population as Population
+from .sweeps.result import Result as Result
+from .sweeps.result import load as load

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxrl.results.result import Result
+    from jaxrl.sweeps.result import Result
 
 SHOWN_ROWS = 20
 

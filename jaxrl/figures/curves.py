@@ -10,11 +10,11 @@ from jaxrl.core.settings import require
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import Where
 from jaxrl.results import ranking, statistics
+from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from jaxrl.results.result import Result
 
 TOP = 5
 MAX_LINES = 300
@@ -23,7 +23,7 @@ METRIC_LABELS = {"episode_return": "Training return", "td_error": "TD error", "m
 
 
 def plot_curves(
-    result: "Result",
+    result: BaseResult,
     metric: str = "episode_return",
     *,
     where: Where | None = None,
@@ -86,7 +86,7 @@ def plot_curves(
 class _Curves:
     """One metric of every run, summarised for a configuration at a time, so that only those drawn cost anything."""
 
-    def __init__(self, result: "Result", metric: str, smooth: int) -> None:
+    def __init__(self, result: BaseResult, metric: str, smooth: int) -> None:
         self.plan, self.smooth = result.plan, smooth
         if result.ledger.metrics and metric not in result.ledger.metrics:
             raise unknown("metric", metric, result.ledger.metrics)

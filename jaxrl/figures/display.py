@@ -1,22 +1,19 @@
 """A result's ranking as HTML, for notebooks and the report. All text is escaped here."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from jaxrl.figures import style
-
-if TYPE_CHECKING:
-    from jaxrl.results.result import Result
+from jaxrl.results.result import BaseResult
 
 NOTEBOOK_ROWS = 10
 MAX_CELL = 120
 HEADINGS = {"score": "score", "auc": "mean training return"}
 
 
-def headline(result: "Result") -> str:
+def headline(result: BaseResult) -> str:
     """What was trained on what, in plain text."""
 
     def listed(names: list[str]) -> str:
@@ -31,12 +28,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def result_html(result: "Result") -> str:
+def result_html(result: BaseResult) -> str:
     size = f"{counted(len(result.plan.seed), 'run')} in {counted(len(result.plan.configurations), 'configuration')}"
     return f"<div><p><b>{escape(headline(result))}</b>: {size}</p>{ranking_html(result, 'score', NOTEBOOK_ROWS)}</div>"
 
 
-def ranking_html(result: "Result", by: str, max_rows: int) -> str:
+def ranking_html(result: BaseResult, by: str, max_rows: int) -> str:
     """The leaders of each task as a table, with the notes that a reader needs beside it."""
     summary = result.summary(by)
     # Ranks are cut before tasks are, so that one task cannot fill the table.

@@ -19,7 +19,7 @@ from jaxrl.figures import style
 from jaxrl.figures.animation import FPS, PAUSE_SECONDS, Animation
 from jaxrl.planning.model import Model
 from jaxrl.planning.solve import policy_values, solve
-from jaxrl.results.result import Result
+from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +42,7 @@ class _Panel(NamedTuple):
 
 
 def plot_values(
-    learned: Result | Policy | EnvLike,
+    learned: BaseResult | Policy | EnvLike,
     env: EnvLike | None = None,
     *,
     gamma: float | None = None,
@@ -55,7 +55,7 @@ def plot_values(
     the exact values of following it. A state in which all actions are valued alike has no arrow.
     """
     policy = learned if isinstance(learned, Policy) else None
-    if isinstance(learned, Result):
+    if isinstance(learned, BaseResult):
         policy, env = learned.policy(), learned.env() if env is None else env
         gamma = learned.agent().gamma if gamma is None else gamma
     elif policy is None:

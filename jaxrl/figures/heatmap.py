@@ -10,12 +10,12 @@ from jaxrl.core.settings import require
 from jaxrl.engine.plan import Span
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import Where
+from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.colors import Normalize
 
-    from jaxrl.results.result import Result
 
 MAX_BINS = 10
 MAX_LEVELS = 400
@@ -34,7 +34,7 @@ class _Axis(NamedTuple):
 
 
 def heatmap(
-    result: "Result",
+    result: BaseResult,
     x: str,
     y: str,
     *,

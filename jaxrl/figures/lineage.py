@@ -8,16 +8,18 @@ import pandas as pd
 from jaxrl.core.errors import unknown
 from jaxrl.core.settings import require
 from jaxrl.figures import selection, style
+from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from jaxrl.results.result import Result
 
 MAX_LINKS = 5_000
 
 
-def plot_lineage(result: "Result", name: str | None = None, *, seed: int | None = None, ax: style.Target = None) -> Any:
+def plot_lineage(
+    result: BaseResult, name: str | None = None, *, seed: int | None = None, ax: style.Target = None
+) -> Any:
     """A population's scores and settings over the generations, each member linked to its parent. Returns the axes.
 
     The ancestors of the best member are marked: their settings are the schedule that the search found.

@@ -9,18 +9,20 @@ import warnings
 from collections.abc import Callable, Iterator
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from jaxrl.core.errors import InputError
 from jaxrl.figures import display, selection, style
 from jaxrl.figures.animation import animate
+from jaxrl.figures.curves import plot_curves
+from jaxrl.figures.heatmap import heatmap
+from jaxrl.figures.lineage import plot_lineage
 from jaxrl.figures.reproducing import python_source
+from jaxrl.figures.settings import plot_settings
+from jaxrl.results.result import BaseResult
 from jaxrl.storage.files import replacing
-
-if TYPE_CHECKING:
-    from jaxrl.results.result import Result
 
 ROWS = 15
 MAX_ENVS = 6
@@ -31,7 +33,7 @@ DPI, SCREEN_DPI = 160, 105
 Section = tuple[str, Callable[[], str]]
 
 
-def write_report(result: "Result", path: str | os.PathLike[str], by: str = "score") -> Path:
+def write_report(result: BaseResult, path: str | os.PathLike[str], by: str = "score") -> Path:
     """Write one self-contained page: the ranking, plots, the best policy playing, and how to run the sweep again.
 
     A sweep that is still running shows what it has saved so far. `by` is "score" or "auc". Returns the path.
@@ -64,11 +66,11 @@ def write_report(result: "Result", path: str | os.PathLike[str], by: str = "scor
     return path
 
 
-def _sections(result: "Result", by: str) -> Iterator[Section]:
-    yield "Learning curves", functools.partial(_figure, result.plot, by=by)
+def _sections(result: BaseResult, by: str) -> Iterator[Section]:
+    yield "Learning curves", functools.partial(_figure, plot_curves, result, by=by)
     table = selection.selected(result, None, by)
     if result.ledger.has_lineage:
-        yield "Lineage", functools.partial(_figure, result.plot_lineage)
+        yield "Lineage", functools.partial(_figure, plot_lineage, result)
     elif table.iqm.notna().any():
         for part in style.split(table, style.varying(table, ["env"] if "env" in table else []))[:MAX_ENVS]:
             where = {"env": part.env.iloc[0]} if "env" in part else {}
@@ -84,16 +86,16 @@ def _sections(result: "Result", by: str) -> Iterator[Section]:
     yield "Run it again", lambda: f"<pre>{escape(result.plan.command or python_source(result.plan, folder))}</pre>"
 
 
-def _score_sections(result: "Result", table: pd.DataFrame, where: dict[str, Any], by: str) -> Iterator[Section]:
+def _score_sections(result: BaseResult, table: pd.DataFrame, where: dict[str, Any], by: str) -> Iterator[Section]:
     names, suffix = style.varying(table, list(result.configurations)), f" on {where['env']}" if where else ""
     if len(names) > 1:
         # Physics cannot be folded into a cell, where the easiest task would win, so much of it takes the axes.
         physics = [name for name in names if name in result.task_columns]
         is_much = bool(physics) and len(table[physics].drop_duplicates()) > MAX_FACETS
         x, y, *_ = sorted(names, key=lambda name: ((name in physics) != is_much, -_influence(table, name)))
-        yield f"Heat map{suffix}", functools.partial(_figure, result.heatmap, x=x, y=y, where=where, by=by)
+        yield f"Heat map{suffix}", functools.partial(_figure, heatmap, result, x=x, y=y, where=where, by=by)
     if names:
-        yield f"Each setting{suffix}", functools.partial(_figure, result.plot_settings, where=where, by=by)
+        yield f"Each setting{suffix}", functools.partial(_figure, plot_settings, result, where=where, by=by)
 
 
 def _influence(table: pd.DataFrame, name: str) -> float:
@@ -103,19 +105,19 @@ def _influence(table: pd.DataFrame, name: str) -> float:
     return float(table.iqm.groupby(groups).transform("mean").fillna(0).var())
 
 
-def _figure(plot: Callable[..., Any], **arguments: Any) -> str:
+def _figure(plot: Callable[..., Any], result: BaseResult, **arguments: Any) -> str:
     from matplotlib.figure import Figure
 
     figure, png = Figure(), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the table shows such a name in full
-        plot(ax=figure, **arguments)
+        plot(result, ax=figure, **arguments)
         figure.savefig(png, format="png", dpi=DPI)
     width, encoded = round(figure.get_figwidth() * SCREEN_DPI), base64.b64encode(png.getvalue()).decode()
     return f'<img alt="A plot" width="{width}" src="data:image/png;base64,{encoded}">'
 
 
-def _playing(result: "Result", task: dict[str, Any], by: str) -> str:
+def _playing(result: BaseResult, task: dict[str, Any], by: str) -> str:
     run = result.best_run(task, by)
     animation = animate(result.policy(run), result.env(run))
     score, shown = style.shown(result.runs.score[run], 4), style.shown(animation.returns[0], 4)

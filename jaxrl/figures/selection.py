@@ -1,22 +1,20 @@
 """The rows of a result's summary that a plot shows."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxrl.core.errors import unknown
 from jaxrl.core.settings import require
-
-if TYPE_CHECKING:
-    from jaxrl.results.result import Result
+from jaxrl.results.result import BaseResult
 
 Where = Mapping[str, Any]
 MEASURE_LABELS = {"score": "Score", "auc": "Mean training return"}
 
 
-def selected(result: "Result", where: Where | None, by: str) -> pd.DataFrame:
+def selected(result: BaseResult, where: Where | None, by: str) -> pd.DataFrame:
     """The matching rows of the summary, indexed and ordered by configuration. `is_partial` marks a budget cut short."""
     plan = result.plan
     table = result.summary(by).set_index("configuration").sort_index()
@@ -24,7 +22,7 @@ def selected(result: "Result", where: Where | None, by: str) -> pd.DataFrame:
     return table.assign(is_partial=is_partial).iloc[result.select(where)]
 
 
-def swept(result: "Result", names: str | Sequence[str] | None) -> list[str]:
+def swept(result: BaseResult, names: str | Sequence[str] | None) -> list[str]:
     """One name, several or none, as a list of swept settings."""
     listed = [] if names is None else [names] if isinstance(names, str) else list(names)
     for name in listed:
@@ -33,7 +31,7 @@ def swept(result: "Result", names: str | Sequence[str] | None) -> list[str]:
     return listed
 
 
-def require_fixed_settings(result: "Result") -> None:
+def require_fixed_settings(result: BaseResult) -> None:
     require(not result.ledger.has_lineage, "A population's settings change as it trains; plot_lineage shows them.")
 
 

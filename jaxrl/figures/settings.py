@@ -9,11 +9,11 @@ import pandas as pd
 from jaxrl.core.settings import require
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import Where
+from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from jaxrl.results.result import Result
 
 MAX_LEVELS = 12
 MAX_POINTS, MAX_INTERVALS = 5_000, 24
@@ -21,7 +21,7 @@ POINTS_FOR_A_MEDIAN = 8
 
 
 def plot_settings(
-    result: "Result",
+    result: BaseResult,
     names: str | Sequence[str] | None = None,
     *,
     where: Where | None = None,

@@ -17,13 +17,13 @@ from jaxrl.engine.plan import ENV_PREFIX, Plan, available
 from jaxrl.envs.registry import EnvLike
 from jaxrl.interop.extras import needing
 from jaxrl.results import ranking
-from jaxrl.results.result import Result
 from jaxrl.results.tables import label
 from jaxrl.search.space import MAX_CONFIGURATIONS, Choice, Interval, as_distributions
 from jaxrl.storage.descriptions import fingerprint
 from jaxrl.storage.folder import Folder
 from jaxrl.sweeps import requests
 from jaxrl.sweeps.api import dry_run, sweep
+from jaxrl.sweeps.result import Result
 
 if TYPE_CHECKING:
     import optuna

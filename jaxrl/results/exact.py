@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +19,14 @@ from jaxrl.envs.base import Env
 from jaxrl.envs.tabular.finite import require_tables
 from jaxrl.envs.wrappers.grid_views import GridView
 from jaxrl.planning.solve import policy_values, solve
+from jaxrl.results.result import BaseResult
 from jaxrl.storage.files import Arrays
 from jaxrl.storage.states import from_arrays
-
-if TYPE_CHECKING:
-    from jaxrl.results.result import Result
 
 BATCH_PAIRS = 2**16  # states times actions, over the runs that are solved together
 
 
-def exact_scores(result: "Result", gamma: float | None = None) -> pd.DataFrame:
+def exact_scores(result: BaseResult, gamma: float | None = None) -> pd.DataFrame:
     """`result.runs` with the exact `value` of each run's greedy policy, the `optimum`, and the `gap` between them.
 
     They are expected discounted returns from the start, without shaping and with no time limit, at each agent's own
@@ -70,7 +68,7 @@ def _finite(env: Env) -> Any:
     return require_tables(env.env if isinstance(env, GridView) else env)
 
 
-def _states(result: "Result", is_chosen: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
+def _states(result: BaseResult, is_chosen: np.ndarray) -> Iterator[tuple[np.ndarray, Arrays]]:
     """The latest states of the chosen runs that are sound, as many at a time as were stored together."""
     ledger = result.ledger
     is_wanted = is_chosen & ~ledger.diverged

@@ -1,4 +1,4 @@
-"""What `train`, `sweep` and `load` return."""
+"""A sweep's tables, rankings and policies: all of `jaxrl.Result` that draws nothing."""
 
 import functools
 import os
@@ -16,24 +16,16 @@ from jaxrl.core import keys
 from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.engine.plan import ENV_PREFIX, Plan
 from jaxrl.envs.base import Env
-from jaxrl.figures.curves import plot_curves
-from jaxrl.figures.display import result_html
-from jaxrl.figures.heatmap import heatmap
-from jaxrl.figures.lineage import plot_lineage
-from jaxrl.figures.report import write_report
-from jaxrl.figures.settings import plot_settings
 from jaxrl.results import comparisons, ranking, tables
-from jaxrl.results.exact import exact_scores
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.timing import Timing
 from jaxrl.storage.files import read_arrays
-from jaxrl.storage.folder import Folder
 from jaxrl.storage.states import from_arrays
 
 Where = Mapping[str, Any]
 
 
-class Result:
+class BaseResult:
     """A sweep's runs, curves and policies. `where` arguments select by column, as in `{"env.length": 0.5}`."""
 
     def __init__(self, plan: Plan, ledger: Ledger, init: Any = None) -> None:
@@ -161,14 +153,6 @@ class Result:
             self.plan, self.runs, self.configurations.drop(columns=self.task_columns), by, baselines
         )
 
-    exact = exact_scores
-    plot = plot_curves
-    heatmap = heatmap
-    plot_settings = plot_settings
-    plot_lineage = plot_lineage
-    report = write_report
-    _repr_html_ = result_html
-
     def write_tables(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.csv, curves.csv and, for a population, lineage.csv."""
         for name in ("runs", "curves", *(["lineage"] if self.ledger.has_lineage else [])):
@@ -190,15 +174,3 @@ class Result:
 @jax.jit
 def _learned(agent: Agent, env: Env) -> Any:
     return agent.learned(agent.init(env.for_training(agent.gamma), keys.seed_key(0)))
-
-
-def load(folder: str | os.PathLike[str], like: Any = None) -> Result:
-    """The sweep in a folder, finished or not.
-
-    Tables need nothing else. For the policies of your own agent, network or environment, pass those as `like`.
-    """
-    stored = Folder(folder)
-    plan = Plan.from_json(stored.read_specification(), like)
-    ledger = Ledger(len(plan.seed), stored)
-    ledger.read()
-    return Result(plan, ledger)

@@ -11,7 +11,6 @@ from jaxrl.core.errors import unknown
 from jaxrl.core.settings import require
 from jaxrl.engine.plan import Options
 from jaxrl.envs.registry import EnvLike
-from jaxrl.results.result import Result
 from jaxrl.search.space import SearchSpace, expand, spans, stated_spans
 from jaxrl.storage.folder import Folder
 from jaxrl.sweeps import execution, requests
@@ -19,6 +18,7 @@ from jaxrl.sweeps.cohorts import Estimate
 from jaxrl.sweeps.halving import Halving
 from jaxrl.sweeps.population import Population
 from jaxrl.sweeps.requests import AgentLike
+from jaxrl.sweeps.result import Result
 from jaxrl.sweeps.strategy import Strategy
 
 STRATEGIES: dict[str, type[Strategy]] = {"halving": Halving, "population": Population}

@@ -4,11 +4,11 @@ import numpy as np
 
 from jaxrl.core.errors import whole_number
 from jaxrl.core.settings import require
-from jaxrl.results.result import Result
 from jaxrl.search.space import MAX_RUNS
 from jaxrl.storage.folder import Folder
 from jaxrl.sweeps import execution, requests
 from jaxrl.sweeps.api import SAVE_SECONDS, Out
+from jaxrl.sweeps.result import Result
 
 
 def confirm(

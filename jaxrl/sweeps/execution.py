@@ -16,7 +16,6 @@ from jaxrl.engine.placement import Machine
 from jaxrl.engine.plan import Plan
 from jaxrl.results import tables
 from jaxrl.results.ledger import Ledger
-from jaxrl.results.result import Result
 from jaxrl.results.timing import Timing
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import write_arrays
@@ -25,6 +24,7 @@ from jaxrl.storage.states import to_arrays
 from jaxrl.sweeps import resuming
 from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, require_host_room
 from jaxrl.sweeps.progress import Progress
+from jaxrl.sweeps.result import Result
 from jaxrl.sweeps.runner import Runner, Stopped
 from jaxrl.sweeps.strategy import Strategy
 
