@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, Settings, require, setting
-from jaxrl.envs.spaces import Discrete
+from jaxrl.envs.spaces import Discrete, Space
 
 if TYPE_CHECKING:
     from jaxrl.envs.drawing.canvas import Canvas
@@ -49,12 +49,11 @@ class Env(Settings):
         cls.step = _timed(cls, cls.step, _timed_step)  # type: ignore[method-assign]
 
     @property
-    def observation_space(self) -> Any:
-        """A `Space`, whose kind callers check at run time."""
+    def observation_space(self) -> Space:
         raise NotImplementedError(f"{type(self).__name__} has no observation_space.")
 
     @property
-    def action_space(self) -> Any:
+    def action_space(self) -> Space:
         raise NotImplementedError(f"{type(self).__name__} has no action_space.")
 
     def reset(self, key: Array) -> tuple[Any, Any]:
@@ -131,12 +130,12 @@ def _timed_step(step: Callable[..., Any], env: Env, key: Array, state: EnvState,
         _is_pair(result) and isinstance(result[1], Step),
         f"{name}.step must return the pair (state, jaxrl.Step(obs, reward, terminated)).",
     )
-    inner, outcome = _strongly_typed(result)
+    inner, taken = _strongly_typed(result)
     time = state.time + 1
-    truncated = jnp.asarray(outcome.truncated, bool)
-    return EnvState(inner, time), outcome._replace(
-        reward=jnp.asarray(outcome.reward, jnp.float32),
-        terminated=jnp.asarray(outcome.terminated, bool),
+    truncated = jnp.asarray(taken.truncated, bool)
+    return EnvState(inner, time), taken._replace(
+        reward=jnp.asarray(taken.reward, jnp.float32),
+        terminated=jnp.asarray(taken.terminated, bool),
         truncated=truncated if env.max_steps is None else truncated | (time >= env.max_steps),
     )
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,16 @@ class Space(Settings):
     def contains(self, value: Any) -> Array:
         """Whether one value lies in the set."""
         raise NotImplementedError
+
+
+Kind = TypeVar("Kind", bound=Space)
+
+
+def narrow(space: Space, kind: type[Kind]) -> Kind:
+    """`space`, typed as the kind that it must be: `narrow(env.action_space, Discrete).n`."""
+    if not isinstance(space, kind):
+        raise InputError(f"This needs a {kind.__name__} space, not a {type(space).__name__} one.")
+    return space
 
 
 class Discrete(Space):
@@ -63,7 +73,12 @@ class MultiDiscrete(Space):
 
     if TYPE_CHECKING:
 
-        def __init__(self, nvec: Sequence[int]) -> None: ...
+        def __init__(self, nvec: Sequence[int] | np.ndarray | Array) -> None: ...
+
+    def convert(self, name: str, value: Any) -> Any:
+        counts = np.asarray(value, object)
+        require(counts.ndim == 1, f"MultiDiscrete takes a flat list of counts, such as [3, 5], not {value!r}.")
+        return super().convert(name, counts.tolist())
 
     def validate(self) -> None:
         require(len(self.nvec) > 0, "MultiDiscrete needs the number of values of at least one entry.")
@@ -141,7 +156,7 @@ class Box(Space):
 
 
 class Dict(Space):
-    """Dictionaries with a space for each name."""
+    """Dictionaries with a space for each name. In an observation, the entry `action_mask` marks the legal actions."""
 
     positional = ("spaces",)
     spaces: dict[str, Space]
@@ -154,7 +169,7 @@ class Dict(Space):
         parts = self.spaces.values() if isinstance(self.spaces, dict) else ()
         require(
             len(parts) > 0 and all(isinstance(part, Space) for part in parts),
-            "A Dict takes a dictionary of one or more spaces, each a jaxrl.Box, Discrete or Dict.",
+            "A Dict takes a dictionary of one or more spaces, each a jaxrl.Box, Discrete, MultiDiscrete or Dict.",
         )
 
     def example(self) -> dict[str, Any]:
