@@ -1,15 +1,19 @@
-"""Statistics for few, noisy runs, after Agarwal et al., "Deep RL at the Edge of the Statistical Precipice" (2021)."""
+"""Statistics for few, noisy runs, after Agarwal et al., "Deep RL at the Edge of the Statistical Precipice" (2021).
 
-import functools
+A score of NaN is a run that failed, and counts as the worst. Leave out beforehand the runs that are not yet scored.
+"""
+
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-RESAMPLES = 2_000
-TAILS = (0.025, 0.975)
-BLOCK = 500_000  # numbers held at once while resampling
-MAX_LEVELS = 256  # more scores than this are resampled in groups of neighbours
+from jaxrl.results import intervals
+from jaxrl.results.intervals import UNKNOWN, Range
+
+QUARTER = 0.25
+ENOUGH_EPISODES = 72  # so many miss an outcome that has a chance of 5% less than once in 40 times
+CLEAR_Z = 1.96
 
 
 def iqm(scores: ArrayLike) -> np.ndarray:
@@ -18,59 +22,117 @@ def iqm(scores: ArrayLike) -> np.ndarray:
     >>> float(iqm([0, 1, 2, 3, 4, 5, 6, 1000]))
     3.5
     """
-    ordered = np.sort(np.asarray(scores, float), axis=-1)
+    return _middle(_ordered(scores, -np.inf))
+
+
+def iqm_interval(scores: ArrayLike, within: Range = UNKNOWN) -> tuple[np.ndarray, np.ndarray]:
+    """A 95% interval for the interquartile mean of all possible seeds, from the scores along the last axis.
+
+    `within` is the lowest and the highest score that another seed could plausibly get. Without it, fewer than 13
+    scores bound nothing, since all may have missed a second hump at any distance. One score gives no interval.
+
+    >>> [round(float(end)) for end in iqm_interval([500] * 8, within=(10, 500))]
+    [383, 500]
+    """
+    ordered = _ordered(scores, within[0])
+    return _around(_middle(ordered), *intervals.trimmed_mean_interval(ordered, within, QUARTER))
+
+
+def mean_interval(returns: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """A 95% interval for the mean return, from the episodes along the last axis.
+
+    It allows for outcomes that have a chance of 5% or more. Rows too short to be sure of showing those take their
+    range from all the rows together, and are unbounded if even that is too little. A row with a NaN has no interval.
+    """
+    ordered = np.sort(np.asarray(returns, float), axis=-1)
+    seen = ordered[np.isfinite(ordered)]
+    within = UNKNOWN
+    if ordered.shape[-1] >= ENOUGH_EPISODES:
+        within = ordered[..., 0], ordered[..., -1]
+    elif seen.size >= ENOUGH_EPISODES and seen.min() < seen.max():
+        within = seen.min(), seen.max()
+    mean = ordered.mean(axis=-1)
+    low, high = _around(mean, *intervals.trimmed_mean_interval(ordered, within, 0))
+    return np.where(np.isfinite(mean), low, np.nan), np.where(np.isfinite(mean), high, np.nan)
+
+
+def stratified_iqm(scores_by_task: Sequence[ArrayLike], within: Range = UNKNOWN) -> tuple[float, float, float]:
+    """The interquartile mean over all tasks' runs, and its 95% interval for other seeds on the same tasks."""
+    tasks = [_ordered(scores, within[0]) for scores in scores_by_task]
+    pooled = np.sort(np.concatenate(tasks))
+    centre = _middle(pooled)
+    if min(map(len, tasks)) < 2:
+        return float(centre), np.nan, np.nan
+    worth = intervals.effective_count(tasks, within, QUARTER)
+    low, high = _around(centre, *intervals.trimmed_mean_interval(pooled, within, QUARTER, worth))
+    return float(centre), float(low), float(high)
+
+
+def by_group(
+    values: np.ndarray, group: np.ndarray, groups: int, with_interval: bool = False, within: Range = UNKNOWN
+) -> np.ndarray:
+    """[3, group]: `iqm` and its interval, in one pass for each size of group. `within` has entries for each group.
+
+    A NaN takes the lower end of `within`. Where that is unknown and the NaN is not trimmed away, the `iqm` is NaN.
+    """
+    floor, ceiling = (np.broadcast_to(np.asarray(end, float), groups) for end in within)
+    sizes, order = np.bincount(group, minlength=groups), np.argsort(group, kind="stable")
+    first = np.cumsum(sizes) - sizes
+    figures = np.full((3, groups), np.nan)
+    for size in np.unique(sizes[sizes > 0]):
+        members = np.flatnonzero(sizes == size)
+        ordered = _ordered(values[order[first[members, None] + np.arange(size)]], floor[members])
+        figures[0, members] = centre = _middle(ordered)
+        if with_interval:
+            ends = intervals.trimmed_mean_interval(ordered, (floor[members], ceiling[members]), QUARTER)
+            figures[1:, members] = _around(centre, *ends)
+    return figures
+
+
+def _ordered(scores: ArrayLike, floor: ArrayLike) -> np.ndarray:
+    """Each row sorted, with its failed runs at the floor. A row in which all failed has nothing to go by."""
+    scores = np.asarray(scores, float)
+    if (has_failed := np.isnan(scores)).any():
+        worst = np.fmin(floor, np.fmin.reduce(scores, axis=-1))
+        scores = np.where(has_failed, np.where(has_failed.all(axis=-1), -np.inf, worst)[..., None], scores)
+    return np.sort(scores, axis=-1)
+
+
+def _middle(ordered: np.ndarray) -> np.ndarray:
     cut = ordered.shape[-1] // 4
-    return np.asarray(ordered[..., cut : ordered.shape[-1] - cut].mean(axis=-1))
+    middle = ordered[..., cut : ordered.shape[-1] - cut]
+    with np.errstate(invalid="ignore"):
+        # The mean of equal numbers can round to another number, which would part configurations that tie.
+        mean = np.clip(middle.mean(axis=-1), middle[..., 0], middle[..., -1])
+    return np.where(np.isfinite(mean), mean, np.nan)
 
 
-@functools.lru_cache(maxsize=32)
-def _resampling_weights(levels: int, count: int) -> np.ndarray:
-    """[level, resample], for `count` draws from sorted levels: their interquartile mean is a weighted sum of them."""
-    cut = count // 4
-    draws = np.random.default_rng(0).multinomial(count, np.full(levels, 1 / levels), RESAMPLES)
-    weights = np.diff(np.clip(np.cumsum(draws, axis=1), cut, count - cut), prepend=cut, axis=1)
-    return np.ascontiguousarray(weights.T, np.float32)
+def _around(centre: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.where(low > centre, centre, low), np.where(high < centre, centre, high)
 
 
-def _percentiles(rows: np.ndarray, count: int) -> np.ndarray:
-    """[row, 2]: the bounds of the interquartile mean of `count` draws from each sorted row."""
-    weights, middle = _resampling_weights(rows.shape[1], count), rows[:, rows.shape[1] // 2, None]
-    # Centred, so that float32 is precise enough, and equal scores give exactly that score.
-    centred = (rows - middle).astype(np.float32)
-    ranks, step = [round(tail * (RESAMPLES - 1)) for tail in TAILS], BLOCK // RESAMPLES
-    blocks = [np.sort(centred[first : first + step] @ weights)[:, ranks] for first in range(0, len(rows), step)]
-    return np.asarray(middle + np.concatenate(blocks).astype(float) / (count - 2 * (count // 4)))
+def is_clearly_below(values: np.ndarray, group: np.ndarray, rival: np.ndarray) -> np.ndarray:
+    """For each group, whether its values lie below those of the group `rival` names for it, by more than chance.
 
+    This is Mann and Whitney's test at 2.5%, in its normal form with ties. It needs no range, so it parts two groups
+    long before their intervals do: three seeds each can be enough, and two never are.
+    """
+    levels, level = np.unique(np.where(np.isnan(values), -np.inf, values), return_inverse=True)
+    cells, ours = np.unique(group * len(levels) + level, return_counts=True)  # one for each group and value
+    before, owner = np.append(0, np.cumsum(ours)), cells // max(len(levels), 1)
+    start = rival[owner] * len(levels)
+    same = start + cells - owner * len(levels)
+    first, below, through = (before[np.searchsorted(cells, cell)] for cell in (start, same, same + 1))
+    theirs = (through - below).astype(float)
 
-def iqm_interval(scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """The 95% percentile bootstrap interval of `iqm` along the last axis. One score gives no interval."""
-    ordered = np.sort(np.asarray(scores, float), axis=-1)
-    count = ordered.shape[-1]
-    rows = ordered.reshape(-1, count)
-    bounds = np.full((len(rows), 2), np.nan)
-    if count > MAX_LEVELS:
-        # The spread shrinks with the square root of the count, so one table serves all up to each power of two.
-        reference, starts = 1 << count.bit_length(), np.arange(MAX_LEVELS) * count // MAX_LEVELS
-        levels = np.add.reduceat(rows, starts, axis=1) / np.diff(starts, append=count)
-        reach = _percentiles(levels, reference) - iqm(levels)[:, None]
-        bounds = iqm(rows)[:, None] + reach * (reference / count) ** 0.5
-    elif count > 1:
-        bounds = _percentiles(rows, count)
-    return bounds[:, 0].reshape(ordered.shape[:-1]), bounds[:, 1].reshape(ordered.shape[:-1])
+    def total(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(owner, terms, len(rival))
 
-
-def stratified_iqm(scores_by_task: Sequence[ArrayLike]) -> tuple[float, float, float]:
-    """The interquartile mean over all tasks' runs, and its 95% interval from resampling within each task."""
-    tasks = [np.asarray(scores, float) for scores in scores_by_task]
-    scores, sizes = np.concatenate(tasks), np.array([len(scores) for scores in tasks])
-    if sizes.min() < 2:
-        return float(iqm(scores)), np.nan, np.nan
-    first, size = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
-    generator, step = np.random.default_rng(0), max(1, BLOCK // len(scores))
-    shapes = ((min(step, RESAMPLES - done), len(scores)) for done in range(0, RESAMPLES, step))
-    resampled = [iqm(scores[first + (generator.random(shape) * size).astype(int)]) for shape in shapes]
-    low, high = np.quantile(np.concatenate(resampled), TAILS)
-    return float(iqm(scores)), float(low), float(high)
+    size, wins = total(ours), total(ours * (below - first + theirs / 2))
+    both, pairs = size + size[rival], size * size[rival]
+    cubes = total(ours.astype(float) ** 3)[rival] + total((ours + theirs) ** 3 - theirs**3)
+    variance = pairs * (both**3 - cubes) / np.maximum(12 * both * (both - 1), 1)
+    return np.asarray(pairs / 2 - wins > CLEAR_Z * np.sqrt(np.maximum(variance, 0)))
 
 
 def probability_better(scores: ArrayLike, others: ArrayLike) -> float:
@@ -96,19 +158,3 @@ def area_under(curves: np.ndarray, points: np.ndarray) -> np.ndarray:
             last = np.where(is_gap[point], last, row)
             row[:] = np.where(point < points, last, 0)
     return np.asarray(heights.sum(axis=0, dtype=float) / np.where(points > 0, points, np.nan))
-
-
-def by_group(values: np.ndarray, group: np.ndarray, groups: int, with_interval: bool = False) -> np.ndarray:
-    """[3, group]: `iqm` and its interval over the values that exist, in one pass for each size of group."""
-    exists = ~np.isnan(values)
-    values, group = values[exists], group[exists]
-    sizes, order = np.bincount(group, minlength=groups), np.argsort(group, kind="stable")
-    first = np.cumsum(sizes) - sizes
-    figures = np.full((3, groups), np.nan)
-    for size in np.unique(sizes[sizes > 0]):
-        members = np.flatnonzero(sizes == size)
-        rows = values[order[first[members, None] + np.arange(size)]]
-        figures[0, members] = iqm(rows)
-        if with_interval:
-            figures[1:, members] = iqm_interval(rows)
-    return figures
