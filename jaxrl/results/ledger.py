@@ -8,9 +8,10 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from jaxrl.core.errors import InputError
+from jaxrl.envs.faults import CAUSES
 from jaxrl.storage.files import Arrays, DamagedFileError, read_arrays, write_arrays
 from jaxrl.storage.folder import Folder
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.outcomes import BLANKS, Outcome
 
 
 class Ledger:
@@ -22,6 +23,11 @@ class Ledger:
         self.iteration = np.zeros(runs, np.int64)
         self.score = np.full(runs, np.nan)
         self.diverged = np.zeros(runs, bool)
+        self.sampled_score = np.full(runs, np.nan)
+        self.value_error = np.full(runs, np.nan)
+        self.cut_episodes = np.zeros(runs, np.int64)
+        self.sampled_cut_episodes = np.zeros(runs, np.int64)
+        self.fault = np.zeros(runs, np.int8)
         self.last_rung = np.zeros(runs, np.int64)  # counted from 1, for a run that halving has stopped
         self._furthest = np.full(runs, -1)  # a position in `outcomes`
         self._unsaved: dict[Hashable, list[Outcome]] = defaultdict(list)
@@ -32,12 +38,22 @@ class Ledger:
         return self.last_rung > 0
 
     @property
+    def invalid(self) -> np.ndarray:
+        """For each run, whether its environment showed an observation that no agent can act on."""
+        return np.asarray(self.fault != 0)
+
+    @property
+    def invalid_causes(self) -> dict[str, int]:
+        """How many runs are invalid for each cause, which is a clause that begins "the environment"."""
+        return {cause: count for fault, cause in CAUSES.items() if (count := int((self.fault == fault).sum()))}
+
+    @property
     def has_lineage(self) -> bool:
         return bool(self.outcomes and self.outcomes[0].lineage)
 
     def add(self, outcome: Outcome) -> None:
         """Take an outcome in at the next `flush`, joined with others of its shape into one file."""
-        arrays = outcome.curves | outcome.lineage | (outcome.states or {})
+        arrays = outcome.curves | outcome.lineage | (outcome.states or {}) | {"/unfinished": outcome.unfinished}
         shapes = tuple((name, array.shape[1:], array.dtype) for name, array in arrays.items())
         self._unsaved[outcome.iteration, shapes].append(outcome)
         self.unsaved_bytes += sum(array.nbytes for array in arrays.values())
@@ -140,5 +156,6 @@ class Ledger:
         is_further = is_wanted & ((outcome.iteration > known) | is_fuller)
         runs = outcome.runs[is_further]
         self.iteration[runs], self._furthest[runs] = outcome.iteration, len(self.outcomes)
-        self.score[runs], self.diverged[runs] = outcome.score[is_further], outcome.diverged[is_further]
+        for name in ("score", "diverged", *BLANKS):
+            getattr(self, name)[runs] = getattr(outcome, name)[is_further]
         self.outcomes.append(outcome)

@@ -9,7 +9,20 @@ import numpy as np
 from jaxrl.storage.files import Arrays, read_arrays, write_arrays
 
 ROWS = ("runs", "score", "diverged", "state_runs")
+# What older files lack, and what a run has where it was not measured.
+BLANKS = {
+    "sampled_score": np.float32(np.nan),
+    "value_error": np.float32(np.nan),
+    "cut_episodes": np.int32(0),
+    "sampled_cut_episodes": np.int32(0),
+    "fault": np.int8(0),
+}
+OPTIONAL_ROWS = (*BLANKS, "unfinished")
 GROUPS = ("curves", "lineage", "states")
+
+
+def _absent() -> np.ndarray:
+    return np.empty(0, np.float32)
 
 
 @dataclass(eq=False)
@@ -26,11 +39,27 @@ class Outcome:
     lineage: Arrays = field(default_factory=dict)
     path: Path | None = None
     areas: np.ndarray | None = None  # under each run's curve, once a ranking has needed them
+    sampled_score: np.ndarray = field(default_factory=_absent)
+    value_error: np.ndarray = field(default_factory=_absent)
+    cut_episodes: np.ndarray = field(default_factory=_absent)  # of those behind `score`, at eval_max_steps
+    sampled_cut_episodes: np.ndarray = field(default_factory=_absent)
+    fault: np.ndarray = field(default_factory=_absent)  # 0, or a key of `envs.faults.CAUSES`
+    unfinished: np.ndarray = field(default_factory=_absent)  # [run, log point]: see `engine.episodes`; may be empty
+
+    def __post_init__(self) -> None:
+        for name, blank in BLANKS.items():
+            if not getattr(self, name).size:
+                setattr(self, name, np.full(len(self.runs), blank))
+
+    @property
+    def invalid(self) -> np.ndarray:
+        """For each run, whether its environment showed an observation that no agent can act on."""
+        return np.asarray(self.fault != 0)
 
     @property
     def is_judged(self) -> np.ndarray:
-        """For each run, whether it was scored here or found to have diverged. An interruption leaves no score."""
-        return np.asarray(~np.isnan(self.score) | self.diverged)
+        """For each run, whether it was scored here, diverged or is invalid. An interruption leaves no score."""
+        return np.asarray(~np.isnan(self.score) | self.diverged | self.invalid)
 
     @classmethod
     def join(cls, outcomes: Sequence["Outcome"]) -> "Outcome":
@@ -40,14 +69,14 @@ class Outcome:
             parts = [getattr(outcome, group) for outcome in outcomes]
             return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-        rows = {name: np.concatenate([getattr(one, name) for one in outcomes]) for name in ROWS}
+        rows = {name: np.concatenate([getattr(one, name) for one in outcomes]) for name in ROWS + OPTIONAL_ROWS}
         return cls(iteration=outcomes[0].iteration, **rows, **{group: joined(group) for group in GROUPS})  # type: ignore[arg-type]
 
     @classmethod
     def read(cls, path: Path, verify_states: bool = False) -> "Outcome":
         header, arrays = read_arrays(path, "results", lambda name: verify_states or not name.startswith("states/"))
         curves, lineage = _group(arrays, "curves"), _group(arrays, "lineage")
-        rows = {name: arrays[name] for name in ROWS}
+        rows = {name: arrays[name] for name in ROWS} | {name: arrays[name] for name in OPTIONAL_ROWS if name in arrays}
         return cls(iteration=header["iteration"], curves=curves, lineage=lineage, states=None, path=path, **rows)
 
     def read_states(self) -> tuple[np.ndarray, Arrays]:
@@ -61,9 +90,9 @@ class Outcome:
         """Store this outcome, and let its states leave memory."""
         groups = {"curves": self.curves, "lineage": self.lineage, "states": self.states or {}}
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
-        write_arrays(
-            path, "results", {"iteration": self.iteration}, {name: getattr(self, name) for name in ROWS} | arrays
-        )
+        rows = {name: getattr(self, name) for name in ROWS}
+        rows |= {name: getattr(self, name) for name in OPTIONAL_ROWS if getattr(self, name).size}
+        write_arrays(path, "results", {"iteration": self.iteration}, rows | arrays)
         self.path, self.states = path, None
 
     def keep_states(self, is_kept: np.ndarray) -> None:

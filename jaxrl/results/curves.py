@@ -1,0 +1,96 @@
+"""A sweep's learning curves: their table, their height where no episode ended, and the area under them."""
+
+import numpy as np
+import pandas as pd
+
+from jaxrl.engine.plan import Plan
+from jaxrl.results.ledger import Ledger
+from jaxrl.storage.files import Arrays
+from jaxrl.storage.outcomes import Outcome
+
+
+def points_reached(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """For each run, how many of its log points it has passed."""
+    return _points(plan, slice(None), ledger.iteration)
+
+
+def is_reached(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """[run, log point]: whether the run has passed it."""
+    return np.asarray(np.arange(plan.options.log_points) < points_reached(plan, ledger)[:, None])
+
+
+def steps_at(plan: Plan, configuration: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """The steps that a run of each configuration has taken at each log point."""
+    total = plan.iterations[configuration]
+    iteration = (point + 1) * total // np.minimum(total, plan.options.log_points)
+    return np.asarray(iteration * plan.steps_per_iteration[configuration])
+
+
+def curve_table(plan: Plan, runs: np.ndarray, curves: Arrays, is_shown: np.ndarray) -> pd.DataFrame:
+    """A row for each marked entry of `is_shown`, which like each curve is [one of `runs`, log point]."""
+    row, point = np.nonzero(is_shown)
+    step = steps_at(plan, plan.configuration[runs[row]], point)
+    return pd.DataFrame({"run": runs[row], "step": step} | {name: rows[is_shown] for name, rows in curves.items()})
+
+
+def all_curves(plan: Plan, ledger: Ledger) -> pd.DataFrame:
+    """A row for each log point that each run has passed."""
+    curves = ledger.curves(plan.options.log_points)
+    return curve_table(plan, np.arange(len(plan.seed)), curves, is_reached(plan, ledger))
+
+
+def run_areas(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """For each run that has a score, the mean height of its curve of training returns."""
+    areas = np.full(len(plan.seed), np.nan)
+    for outcome, is_furthest in ledger.furthest():
+        if "episode_return" in outcome.curves:
+            if outcome.areas is None:
+                points = _points(plan, outcome.runs, outcome.iteration)
+                is_passed = np.arange(outcome.curves["episode_return"].shape[1]) < points[:, None]
+                total = _heights(outcome, points).sum(axis=1, dtype=float, where=is_passed)
+                outcome.areas = total / np.where(points > 0, points, np.nan)
+            areas[outcome.runs[is_furthest]] = outcome.areas[is_furthest]
+    return np.where(np.isnan(ledger.score), np.nan, areas)
+
+
+def return_heights(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """[run, log point]: the training return without gaps, whose mean is `auc`. NaN where a run has not been."""
+    heights = np.full((len(plan.seed), plan.options.log_points), np.nan, np.float32)
+    for outcome, is_furthest in ledger.furthest():
+        if "episode_return" in outcome.curves:
+            points = _points(plan, outcome.runs, outcome.iteration)
+            heights[outcome.runs[is_furthest]] = _heights(outcome, points)[is_furthest]
+    return heights
+
+
+def held(rows: np.ndarray) -> np.ndarray:
+    """Rows in which each NaN takes the last number before it."""
+    latest = np.maximum.accumulate(np.where(np.isnan(rows), 0, np.arange(rows.shape[1], dtype=np.int32)), axis=1)
+    return np.take_along_axis(rows, latest, axis=1)
+
+
+def _heights(outcome: Outcome, points: np.ndarray) -> np.ndarray:
+    """A gap keeps the value before it, until unfinished episodes take over with their return so far.
+
+    That return has yet to pay an episode's remaining costs, so it never counts for more than the episodes came to.
+    """
+    is_passed = np.arange(outcome.curves["episode_return"].shape[1]) < points[:, None]
+    heights = np.where(is_passed, outcome.curves["episode_return"], np.nan)
+    rows = np.flatnonzero((np.isnan(heights) & is_passed).any(axis=1))
+    if len(rows):
+        values = heights[rows]
+        before, after = held(values), held(values[:, ::-1])[:, ::-1]
+        so_far = outcome.unfinished[rows] if outcome.unfinished.size else np.full_like(values, np.nan)
+        # Where the return so far was not recorded, it is known only that an episode begins with none.
+        so_far = np.where(np.isnan(so_far) & np.isnan(before) & ~np.isnan(after), 0, so_far)
+        # A run that never ended an episode has only its score to show what a whole one comes to.
+        after = np.where(np.isnan(before) & np.isnan(after), outcome.score[rows, None], after)
+        filled = np.where(np.isnan(values) & ~np.isnan(so_far), np.fmin(so_far, after), before)
+        heights[rows] = np.where(is_passed[rows], filled, np.nan)
+    return heights
+
+
+def _points(plan: Plan, runs: np.ndarray | slice, iteration: np.ndarray | int) -> np.ndarray:
+    total = plan.iterations[plan.configuration[runs]]
+    points = np.minimum(total, plan.options.log_points)
+    return np.minimum(((iteration + 1) * points - 1) // total, points)
