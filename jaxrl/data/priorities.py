@@ -32,8 +32,19 @@ class Priorities(NamedTuple):
 
     def assign(self, slot: Array, priority: Array) -> "Priorities":
         """Give these slots new priorities. A slot that is named twice takes the higher, on any hardware."""
-        leaves = self.levels[0].ravel().at[slot].set(0, **tables.IN_RANGE).at[slot].max(priority, **tables.IN_RANGE)
-        levels, node = [leaves.reshape(-1, FAN_OUT)], slot
+        # Zeros, but made from the old priorities. XLA copies every slot unless it sees that those are read first.
+        zeros = jnp.where((old := self.of(slot)) < 0, old, 0)
+        leaves = self.levels[0].ravel().at[slot].set(zeros, **tables.IN_RANGE).at[slot].max(priority, **tables.IN_RANGE)
+        return Priorities(self._summed(leaves, slot), jnp.maximum(self.highest, priority.max()))
+
+    def admit(self, slot: Array) -> "Priorities":
+        """Give new transitions the highest priority, so that each is soon replayed."""
+        leaves = self.levels[0].ravel().at[slot].set(self.highest, **tables.IN_RANGE)
+        return Priorities(self._summed(leaves, slot), self.highest)
+
+    def _summed(self, leaves: Array, changed: Array) -> list[Array]:
+        """The levels over new leaves, of which only these slots have changed."""
+        levels, node = [leaves.reshape(-1, FAN_OUT)], changed
         for level in self.levels[1:]:
             children, node = levels[-1], node // FAN_OUT
             if len(children) <= FAN_OUT * len(node):  # so few that summing them all beats a gather and a scatter
@@ -41,11 +52,7 @@ class Priorities(NamedTuple):
             else:
                 sums = level.ravel().at[node].set(short_axis.total(tables.rows(children, node)), **tables.IN_RANGE)
             levels.append(sums.reshape(level.shape))
-        return Priorities(levels, jnp.maximum(self.highest, priority.max()))
-
-    def admit(self, slot: Array) -> "Priorities":
-        """Give new transitions the highest priority, so that each is soon replayed."""
-        return self.assign(slot, jnp.broadcast_to(self.highest, slot.shape))
+        return levels
 
     def draw(self, key: Array, count: int) -> Array:
         """Slots, with replacement. Each level takes a random number of its own, so none inherits another's rounding."""
