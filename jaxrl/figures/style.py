@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jaxrl.core.settings import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import LineCollection
     from matplotlib.colors import Normalize
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 # Where to draw: a new pyplot figure, an axes for each panel, or an empty figure to size and fill.
 Target: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | Figure | None"
@@ -28,6 +31,7 @@ MAX_PANELS = MAX_COLOURS = 24
 MAX_LABEL = 48
 KEY_ROWS = 12
 OWN_FIGURE = "jaxrl"
+UNBOUNDED = "unbounded intervals are not drawn"
 SINGLE, ONE_OF_SEVERAL = (5.4, 3.4), (3.7, 2.9)  # inches for a panel, without its key
 
 
@@ -134,8 +138,33 @@ def ramp(count: int) -> list[Any]:
 def draw_band(ax: "Axes", x: Any, figures: Any, colour: Any, opacity: float = BAND_OPACITY, **line: Any) -> Any:
     """A line with its interval, from `figures` as [centre, low, high]. A lone point shows as a dot."""
     centre, low, high = figures
-    ax.fill_between(x, low, high, color=colour, alpha=opacity, linewidth=0)
+    ax.fill_between(x, *_bounded(ax, low, high), color=colour, alpha=opacity, linewidth=0)
     return ax.plot(x, centre, **{"color": colour, "linewidth": 1.7, "marker": "o" if len(x) == 1 else ""} | line)[0]
+
+
+def draw_bars(ax: "Axes", x: ArrayLike, figures: Any, colour: Any) -> "Line2D":
+    """A dot with its interval at each `x`, from `figures` as [centre, low, high]."""
+    centre, low, high = figures
+    draw_intervals(ax, x, low, high, colour)
+    return ax.plot(x, centre, "o", color=colour)[0]
+
+
+def draw_intervals(ax: "Axes", x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: Any) -> "LineCollection | None":
+    """A vertical bar for each interval that has two ends. Returns None if there is none."""
+    low, high = _bounded(ax, low, high)
+    if not (is_drawn := low < high).any():
+        return None
+    return ax.vlines(np.asarray(x)[is_drawn], low[is_drawn], high[is_drawn], colour, linewidth=1, alpha=0.5, zorder=1)
+
+
+def _bounded(ax: "Axes", low: ArrayLike, high: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """An unbounded interval would cover the whole panel, so it becomes NaN, and the panel says so in words."""
+    ends = np.array([low, high], float)
+    is_open = np.isinf(ends).any(axis=0)
+    if is_open.any() and not any(text.get_text() == UNBOUNDED for text in ax.texts):
+        ax.text(0.99, 0.01, UNBOUNDED, transform=ax.transAxes, ha="right", va="bottom", color="gray", size=SMALL - 1)
+    ends[:, is_open] = np.nan
+    return ends[0], ends[1]
 
 
 def count_steps(ax: "Axes") -> None:

@@ -41,7 +41,7 @@ def plausible_range(plan: Plan, ledger: Ledger, *scores: np.ndarray, metric: str
     is_known = low <= high
     if metric == RETURN:
         rise = over_task(np.fmax, *scores) - task_mean(start)
-        rounding = 1e-4 * np.maximum(abs(low), abs(high))  # curves are means in single precision
+        rounding = 1e-5 * np.maximum(abs(low), abs(high))  # curves are means in single precision
         is_known = (high - low > rounding) & (~is_few | (rise > CLEAR_RISE * task_mean(step) + rounding))
     return np.where(is_known, [low, high], [[-np.inf], [np.inf]])[:, plan.task]
 

@@ -4,11 +4,37 @@ from scipy import stats
 
 from jaxrl.results import statistics
 
-NAN = np.nan
+NAN, INF = np.nan, np.inf
+COUNTS = [*range(2, 17), 24, 32, 64, 256]
+REPEATS = 4_000
+SHARES = np.linspace(0.05, 0.95, 19)
 
 
 def trimmed(scores, axis=-1):
     return stats.trim_mean(scores, 0.25, axis=axis)
+
+
+def quantiles(distribution, count=20_000):
+    return distribution.ppf((np.arange(count) + 0.5) / count)
+
+
+def two_humps(share, width):
+    """A whole population of seeds, of which `share` reach CartPole's 500 and the rest stay at 10."""
+    wins = round(20_000 * share)
+    return np.r_[10 + width * quantiles(stats.norm, 20_000 - wins), 500 + width * quantiles(stats.norm, wins)]
+
+
+def draw(population, count, repeats=REPEATS):
+    return np.random.default_rng(count).choice(population, (repeats, count))
+
+
+def coverage(truth, low, high):
+    return np.mean((low <= truth + 1e-9) & (truth - 1e-9 <= high))
+
+
+def every_outcome(count):
+    """A row for each number of wins in `count` runs."""
+    return (np.arange(count) < np.arange(count + 1)[:, None]).astype(float)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 8, 101])
@@ -17,48 +43,151 @@ def test_iqm_is_the_mean_trimmed_by_a_quarter(count):
     np.testing.assert_allclose(statistics.iqm(scores), trimmed(scores))
 
 
-@pytest.mark.parametrize("count", [10, 64, 256, 257, 1_500])
-@pytest.mark.parametrize("kind", ["skewed", "win or lose"])
-def test_the_interval_is_scipys_percentile_bootstrap(count, kind):
-    generator = np.random.default_rng(count)
-    scores = generator.lognormal(size=count) if kind == "skewed" else np.arange(count) % 5 < 2
-    scores = 1e6 + scores
-    expected = stats.bootstrap([scores], trimmed, n_resamples=4_000, method="percentile", rng=0).confidence_interval
-    step = (kind != "skewed") * 2 / count  # the least by which a mean of wins can move
-    np.testing.assert_allclose(
-        statistics.iqm_interval(scores), expected, rtol=0, atol=0.06 * (expected.high - expected.low) + step
-    )
+def test_equal_scores_have_exactly_that_iqm_however_many_they_are():
+    assert {float(statistics.iqm([0.1] * count)) for count in range(1, 40)} == {0.1}
 
 
-@pytest.mark.parametrize(
-    ("count", "coverage"), [(2, 0.5), (4, 0.875), (8, 0.92), (16, 0.94), (64, 0.95), (1_000, 0.95)]
-)
-def test_how_often_the_interval_holds_the_true_value(count, coverage):
-    low, high = statistics.iqm_interval(np.random.default_rng(0).normal(size=(4_000, count)))
-    assert np.mean((low <= 0) & (high >= 0)) == pytest.approx(coverage, abs=0.02)
+@pytest.mark.parametrize("distribution", [stats.norm, stats.lognorm(0.5)], ids=["normal", "skewed"])
+def test_the_interval_covers_one_hump_even_where_the_range_is_only_that_of_its_scores(distribution):
+    population = quantiles(distribution)
+    for count in COUNTS:
+        scores = draw(population, count)
+        for within in (statistics.UNKNOWN, (scores.min(axis=1), scores.max(axis=1))):
+            assert coverage(trimmed(population), *statistics.iqm_interval(scores, within)) >= 0.93, count
 
 
-def test_one_score_has_no_interval_and_equal_scores_have_no_width():
-    assert np.isnan(statistics.iqm_interval([3.0])).all()
-    assert statistics.iqm_interval([0.1] * 7) == (0.1, 0.1)
+@pytest.mark.parametrize("within", [statistics.UNKNOWN, (10, 500)], ids=["scores alone", "with the range"])
+@pytest.mark.parametrize("width", [0, 2, 60])
+def test_the_interval_covers_two_humps(width, within):
+    for share in SHARES[::2]:
+        population = two_humps(share, width)
+        truth = trimmed(population)
+        for count in COUNTS[:-1]:
+            assert coverage(truth, *statistics.iqm_interval(draw(population, count), within)) >= 0.93, (share, count)
 
 
-def test_stratified_resampling_stays_within_each_task():
-    assert statistics.stratified_iqm([[0, 0, 0, 0], [1, 1, 1, 1]]) == (0.5, 0.5, 0.5)
-    assert np.isnan(statistics.stratified_iqm([[0, 1], [1]])[1:]).all()
+@pytest.mark.parametrize("within", [statistics.UNKNOWN, (0, 1)], ids=["scores alone", "with the range"])
+def test_wins_and_losses_are_covered_in_full_at_every_share(within):
+    shares = np.linspace(0, 1, 501)[:, None]
+    truth = np.clip(2 * shares - 0.5, 0, 1)
+    for count in [*COUNTS, 1_000]:
+        low, high = statistics.iqm_interval(every_outcome(count), within)
+        chance = stats.binom.pmf(np.arange(count + 1), count, shares)
+        assert (chance * ((low <= truth + 1e-9) & (truth - 1e-9 <= high))).sum(axis=1).min() >= 0.95, count
 
 
-def test_the_stratified_interval_is_scipys_over_independent_samples():
+@pytest.mark.parametrize("count", [6, 8, 13, 50])
+def test_for_wins_and_losses_the_intervals_are_clopper_and_pearsons(count):
+    exact = np.array([stats.binomtest(wins, count).proportion_ci() for wins in range(count + 1)]).T
+    found = statistics.iqm_interval(every_outcome(count), (0, 1))
+    np.testing.assert_allclose(found, np.clip(2 * exact - 0.5, 0, 1), atol=1e-9)
+
+
+@pytest.mark.parametrize(("count", "most"), [(4, 2.2), (8, 1.8), (16, 1.4), (64, 1.15), (1_000, 1.05)])
+def test_the_width_comes_down_to_the_spread_of_the_estimate(count, most):
+    scores = draw(quantiles(stats.norm), count, 2_000)
+    low, high = statistics.iqm_interval(scores, (-3, 3))
+    assert np.median(high - low) <= most * 2 * 1.96 * trimmed(scores).std()
+
+
+def test_for_many_skewed_scores_the_interval_is_the_bootstraps():
+    scores = 1e6 + np.random.default_rng(0).lognormal(size=1_500)
+    expected = stats.bootstrap([scores], trimmed, n_resamples=2_000, method="percentile", rng=0).confidence_interval
+    np.testing.assert_allclose(statistics.iqm_interval(scores), expected, rtol=0, atol=0.06 * np.ptp(expected))
+
+
+def test_scores_alone_bound_nothing_until_they_are_thirteen():
+    assert np.isnan(statistics.iqm_interval([3.0], (0, 5))).all()
+    assert statistics.iqm_interval([0.1] * 12) == (-INF, INF)
+    assert statistics.iqm_interval([0.1] * 13) == (0.1, 0.1)
+    assert statistics.iqm_interval([0.1] * 12, (-INF, 0.1)) == (-INF, 0.1)
+
+
+def test_a_failed_seed_counts_as_the_worst():
+    values, group = np.array([8, NAN, 4, 9, NAN, 1, 2, 3, NAN, NAN]), np.array([0, 0, 0, 1, 2, 2, 2, 2, 3, 3])
+    np.testing.assert_array_equal(statistics.by_group(values, group, 5, within=(0, 9))[0], [4, 9, 1.5, NAN, NAN])
+    np.testing.assert_array_equal(statistics.by_group(values, group, 5)[0], [NAN, 9, 1.5, NAN, NAN])
+    assert np.isnan(statistics.by_group(values, group, 5, True, (0, 9))[1:, [1, 3, 4]]).all()
+    assert statistics.iqm_interval([NAN, 5, 6, 7], (0, 9)) == statistics.iqm_interval([0, 5, 6, 7], (0, 9))
+    assert statistics.iqm_interval([NAN] * 3 + [5] * 13) == (-INF, 5)
+    assert statistics.iqm_interval([NAN] * 3 + [5] * 61) == (5, 5)
+
+
+def test_each_group_has_its_own_size_and_range():
     generator = np.random.default_rng(0)
-    tasks = [generator.normal(mean, 1, size) for mean, size in ((0, 300), (1, 12), (4, 200))]
+    values, group = generator.normal(size=60), generator.integers(6, size=60)
+    within = np.array([-np.arange(3, 9), np.arange(4, 10)])
+    expected = [
+        (trimmed(values[group == one]), *statistics.iqm_interval(values[group == one], within[:, one]))
+        for one in range(6)
+    ]
+    np.testing.assert_allclose(statistics.by_group(values, group, 6, True, within).T, expected)
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 8, 20, 40])
+def test_the_stratified_interval_covers_wins_and_losses_on_two_tasks(count):
+    outcomes = every_outcome(count)
+    ends = np.array([[statistics.stratified_iqm([one, other], (0, 1))[1:] for other in outcomes] for one in outcomes])
+    for first in SHARES:
+        for second in SHARES:
+            chance = np.outer(*(stats.binom.pmf(np.arange(count + 1), count, share) for share in (first, second)))
+            truth = np.clip(first + second - 0.5, 0, 1)
+            assert chance[(ends[..., 0] <= truth + 1e-9) & (truth - 1e-9 <= ends[..., 1])].sum() >= 0.93
+
+
+@pytest.mark.parametrize(("tasks", "count"), [(2, 2), (3, 4), (10, 2), (40, 2), (5, 16)])
+def test_the_stratified_interval_covers_tasks_that_differ(tasks, count):
+    means = np.linspace(0, 6, tasks)[:, None]
+    truth = trimmed(np.ravel(means + quantiles(stats.norm)))
+    drawn = means + np.random.default_rng(0).normal(size=(600, tasks, count))
+    ends = np.array([statistics.stratified_iqm(list(one), (one.min(), one.max()))[1:] for one in drawn]).T
+    assert coverage(truth, *ends) >= 0.93
+
+
+def test_for_many_runs_the_stratified_interval_is_the_bootstraps_within_each_task():
+    generator = np.random.default_rng(0)
+    tasks = [generator.normal(mean, 1, size) for mean, size in ((0, 600), (1, 400), (3, 500))]
 
     def pooled(*samples, axis):
         return trimmed(np.concatenate(samples, axis=axis), axis)
 
-    expected = stats.bootstrap(tasks, pooled, n_resamples=4_000, method="percentile", rng=0).confidence_interval
+    expected = stats.bootstrap(tasks, pooled, n_resamples=2_000, method="percentile", rng=0).confidence_interval
     centre, *bounds = statistics.stratified_iqm(tasks)
     assert centre == pytest.approx(trimmed(np.concatenate(tasks)))
-    np.testing.assert_allclose(bounds, expected, atol=0.06 * (expected.high - expected.low))
+    np.testing.assert_allclose(bounds, expected, atol=0.1 * np.ptp(expected))
+    assert np.isnan(statistics.stratified_iqm([[0, 1], [1]], (0, 1))[1:]).all()
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 10, 30, 71, 72, 100, 1_000])
+def test_the_interval_of_a_mean_covers(count):
+    populations = [quantiles(stats.norm), quantiles(stats.expon), *(two_humps(share, 2) for share in (0.05, 0.5, 0.95))]
+    for population in populations:
+        tables = draw(population, count, 800).reshape(200, 4, count)  # four points of physics in each
+        low, high = np.concatenate([statistics.mean_interval(table) for table in tables], axis=1)
+        assert coverage(population.mean(), low, high) >= 0.93
+
+
+def test_the_interval_of_a_mean_is_open_for_few_episodes_and_near_students_for_many():
+    assert statistics.mean_interval(np.arange(20)) == (-INF, INF)
+    assert statistics.mean_interval([7.0] * 100) == (7, 7)
+    assert np.isnan(statistics.mean_interval([NAN] + [7.0] * 100)).all()
+    returns = np.random.default_rng(0).normal(size=10_000)
+    expected = stats.ttest_1samp(returns, 0).confidence_interval()
+    np.testing.assert_allclose(statistics.mean_interval(returns), expected, atol=0.02 * np.ptp(expected))
+
+
+def test_clearly_below_is_mann_whitneys_test_against_each_groups_rival():
+    generator = np.random.default_rng(0)
+    group, rival = generator.integers(200, size=2_000), generator.integers(200, size=200)
+    values = (generator.integers(4, size=2_000) + group % 3).astype(float)
+    test = {"alternative": "less", "method": "asymptotic", "use_continuity": False}
+    chances = [stats.mannwhitneyu(values[group == one], values[group == rival[one]], **test)[1] for one in range(200)]
+    np.testing.assert_array_equal(statistics.is_clearly_below(values, group, rival), np.array(chances) < 0.025)
+
+
+def test_a_failed_run_is_below_any_other_and_equal_groups_are_not_parted():
+    values, group = np.array([NAN] * 3 + [-9] * 6), np.arange(9) // 3
+    assert statistics.is_clearly_below(values, group, np.array([1, 1, 1, 1])).tolist() == [True, False, False, False]
 
 
 def test_the_probability_of_being_better_is_mann_whitneys():
@@ -72,9 +201,3 @@ def test_the_probability_of_being_better_is_mann_whitneys():
 def test_the_area_fills_gaps_and_ends_where_the_run_does():
     curves = np.array([[1, 2, 3, 6], [NAN, 2, NAN, 6], [1, 3, 50, NAN], [NAN, NAN, 5, 5], [1, 1, 1, 1]])
     np.testing.assert_array_equal(statistics.area_under(curves, np.array([4, 4, 2, 2, 0])), [3, 3, 2, NAN, NAN])
-
-
-def test_groups_of_any_size_leave_out_what_does_not_exist():
-    values, group = np.array([1, 9, NAN, 3, 7, NAN]), np.array([0, 2, 0, 0, 3, 1])
-    expected = [[2, NAN, 9, 7], [1, NAN, NAN, NAN], [3, NAN, NAN, NAN]]
-    np.testing.assert_array_equal(statistics.by_group(values, group, 4, with_interval=True), expected)
