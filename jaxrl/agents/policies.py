@@ -11,8 +11,10 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core import keys, short_axis, trees
+from jaxrl.core.compiling import KEPT_SHAPES
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import Settings, require, static
+from jaxrl.core.tracing import Pinned
 from jaxrl.envs.base import Env
 from jaxrl.envs.spaces import Box, Dict, Discrete, Space
 from jaxrl.nn.distributions import Categorical, Gaussian
@@ -67,7 +69,8 @@ class Policy(Settings):
         # Taking a policy apart costs more than running a small one, so it is done once and not at every call.
         if not hasattr(self, "_bound"):
             leaves, structure = jax.tree.flatten(self)
-            object.__setattr__(self, "_bound", _Calls(*(functools.partial(f, leaves) for f in _compile(structure))))
+            shared = _compile(structure, Pinned(self, _act_both_ways))
+            object.__setattr__(self, "_bound", _Calls(*(functools.partial(call, leaves) for call in shared)))
         calls: _Calls = self._bound  # type: ignore[attr-defined]
         return calls
 
@@ -77,8 +80,13 @@ class _Calls(NamedTuple):
     greedy: Callable[..., Any]
 
 
-@functools.lru_cache(maxsize=256)
-def _compile(structure: Any) -> _Calls:
+def _act_both_ways(policy: Policy) -> Any:
+    obs = policy.observation_space.example()
+    return [_step(policy, policy.init(), obs, key) for key in (None, keys.seed_key(0))]
+
+
+@functools.lru_cache(maxsize=KEPT_SHAPES)
+def _compile(structure: Any, code: Pinned) -> _Calls:
     """Functions of a policy's leaves, which all the policies of one structure share."""
 
     def step(leaves: list[Any], carry: Any, obs: Any, key: Array | None) -> tuple[Any, Any]:
@@ -89,7 +97,7 @@ def _compile(structure: Any) -> _Calls:
         require(not jax.tree.leaves(policy.init()), "This policy has memory: call policy.init(), then policy.step.")
         return _step(policy, policy.init(), obs, None)[1]
 
-    return _Calls(jax.jit(step), jax.jit(greedy))
+    return _Calls(code.jit(step), code.jit(greedy))
 
 
 def _outline(space: Any) -> Any:

@@ -7,10 +7,13 @@ from typing import Any
 import jax
 import jax.extend
 
+from jaxrl.core.recent import Recent
+from jaxrl.core.tracing import Trace, Version, at_version, is_tracing, version_of
 from jaxrl.core.trees import Tree
 
 # XLA otherwise stops at 256-bit vectors, even on processors with full-speed 512-bit ones.
 CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+KEPT_SHAPES = 32  # for which compiled programs stay in memory; the ones used longest ago make way
 ENVS_AXIS = "jaxrl_envs"
 BARRIERS_STOP_FUSION = jax.__version_info__ >= (0, 11, 2)
 
@@ -19,17 +22,70 @@ def compiler_options() -> dict[str, Any]:
     return CPU_OPTIONS if on_cpu() else {}
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit` with `compiler_options`, which only the outermost transformation may set."""
-    nested = jax.jit(function, **options)
-    outermost = functools.cache(lambda: jax.jit(function, compiler_options=compiler_options(), **options))
+class Jitted:
+    """`jax.jit` for a function that runs agents, environments or policies: each call runs their code as it is now.
 
-    @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        is_outermost = type(jax.extend.core.find_top_trace(())).__name__ == "EvalTrace"
-        return (outermost() if is_outermost else nested)(*args)
+    jaxrl's own parts are traced once. Any others are traced at every call, and compiled only if the trace is new.
+    """
 
-    return call
+    def __init__(self, function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._static = (static_argnums,) if isinstance(static_argnums, int) else static_argnums
+        self._nested = jax.jit(function, static_argnums=self._static)
+        self._built_in: Recent[Callable[..., Any]] = Recent(2)
+        self._by_trace: Recent[Callable[..., Any]] = Recent(KEPT_SHAPES)
+        self._shapes = 0
+
+    def __call__(self, *args: Any) -> Any:
+        if is_tracing():  # the caller has settled the version
+            return self._nested(*args)
+        version, options = version_of(args), compiler_options() if _is_outermost() else {}
+        if version.is_built_in:
+            return self._for_built_in(version, options)(*args)
+        traced, trace = self._trace(version, args)
+        function = trace.as_function()
+        if not any(isinstance(constant, jax.core.Tracer) for constant in trace.jaxpr.consts):
+            key = trace.fingerprint, bool(options)
+            function = self._by_trace.get(key, functools.partial(jax.jit, function, compiler_options=options))
+        return jax.tree.unflatten(jax.tree.structure(trace.outputs), function(*jax.tree.leaves(traced)))
+
+    def eval_shape(self, *args: Any) -> Any:
+        if is_tracing():
+            return self._nested.eval_shape(*args)
+        version = version_of(args)
+        if version.is_built_in:
+            return self._for_built_in(version, {}).eval_shape(*args)  # type: ignore[attr-defined]
+        return jax.jit(at_version(version, self._function), static_argnums=self._static).eval_shape(*args)
+
+    def _for_built_in(self, version: Version, options: dict[str, Any]) -> Callable[..., Any]:
+        """JAX keeps a function's programs as long as the function, so a new one takes over after some shapes."""
+
+        def make() -> Callable[..., Any]:
+            @functools.wraps(self._function)
+            def counted(*args: Any) -> Any:
+                self._shapes += 1
+                return self._function(*args)
+
+            return jax.jit(at_version(version, counted), static_argnums=self._static, compiler_options=options)
+
+        return self._built_in.get((version, bool(options), self._shapes // KEPT_SHAPES), make)
+
+    def _trace(self, version: Version, args: tuple[Any, ...]) -> tuple[dict[int, Any], Trace]:
+        def with_static(traced: dict[int, Any]) -> Any:
+            return self._function(*(traced.get(place, given) for place, given in enumerate(args)))
+
+        traced = {place: given for place, given in enumerate(args) if place not in self._static}
+        return traced, Trace.of(at_version(version, with_static), traced)
+
+
+def jit(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> Jitted:
+    return Jitted(function, static_argnums)
+
+
+def _is_outermost() -> bool:
+    """Only the outermost transformation may set the compiler's options."""
+    return type(jax.extend.core.find_top_trace(())).__name__ == "EvalTrace"
 
 
 def peak_bytes(program: Any) -> int:

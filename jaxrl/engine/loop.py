@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
+from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import INT32_MAX
 from jaxrl.envs.base import Env
@@ -57,7 +58,7 @@ def log_edges(iterations: int, log_points: int) -> np.ndarray:
     return np.minimum(points * iterations // min(log_points, iterations), iterations).astype(np.int32)
 
 
-@jax.jit
+@jit
 def iterate(agent: Agent, env: Env, state: Any, key: Array, clock: Clock) -> tuple[Any, dict[str, Mean]]:
     """One iteration, traced once however many programs hold it, with every metric as a total and a count."""
     after, metrics = agent.iterate(env.for_training(agent.gamma), state, key, clock)
@@ -67,7 +68,7 @@ def iterate(agent: Agent, env: Env, state: Any, key: Array, clock: Clock) -> tup
     return after, jax.tree.map(lambda number: jnp.asarray(number, jnp.float32), means)
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@functools.partial(jit, static_argnums=3)
 def start(agent: Agent, env: Env, key: Array, log_points: int, learned: Any = None) -> Run:
     """A run before its first iteration, knowing what `learned` knows if that is given."""
     run_keys = RunKeys.of(key)

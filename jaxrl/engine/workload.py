@@ -42,7 +42,11 @@ def measure(agent: Agent, env: Env, log_points: int, learned: Any = None) -> Wor
             f"{type(agent).__name__} or {type(env).__name__} uses a traced value as a size or in an if; "
             "mark such a setting with jaxrl.static(), and choose between arrays with jnp.where."
         ) from error
-    equations = list(_equations(loop.iterate.trace(agent, env, run.state, key, Clock(count, count)).jaxpr.jaxpr))
+    equations = list(
+        _equations(
+            jax.make_jaxpr(lambda *given: loop.iterate(*given))(agent, env, run.state, key, Clock(count, count)).jaxpr
+        )
+    )
     carried = {math.prod(leaf.shape) for leaf in jax.tree.leaves(run.state)}
     made = (var.aval for equation, _ in equations for var in equation.outvars if hasattr(var.aval, "shape"))
     largest = max((trees.byte_size(aval) for aval in made if math.prod(aval.shape) not in carried), default=0)

@@ -15,6 +15,7 @@ from jax import Array
 
 from jaxrl.agents.policies import Policy
 from jaxrl.core import keys
+from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
 from jaxrl.core.settings import Range, require
 from jaxrl.engine.evaluation import EVAL_MAX_STEPS
@@ -134,12 +135,12 @@ def _play(
     return states, total
 
 
-@jax.jit
+@jit
 def _reset(env: Env, key: Array) -> tuple[EnvState, Any]:
     return env.reset(keys.split(key)[0])
 
 
-@functools.partial(jax.jit, static_argnums=6)
+@functools.partial(jit, static_argnums=6)
 def _advance(
     policy: Policy | None, env: Env, key: Array, memory: Any, state: EnvState, obs: Any, greedy: bool
 ) -> tuple[Any, EnvState, Step]:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.agents.policies import Policy, ValuePolicy
+from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
 from jaxrl.core.settings import require
 from jaxrl.envs.base import Env
@@ -155,7 +156,7 @@ def _sweeps(env: Env, gamma: float, limit: int, stop_early: bool) -> list[_Panel
     return kept
 
 
-@jax.jit
+@jit
 def _model(env: Any, gamma: Array) -> Model:
     return Model.of(env.for_training(gamma).tables())
 

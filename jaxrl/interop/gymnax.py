@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import COUNT, INT32_MAX, require, setting, static
 from jaxrl.envs.base import Env, Step
@@ -127,12 +128,12 @@ class GymnaxBoard(GymnaxEnv):
         canvas.grid(np.where(is_lit.any(axis=2), color, 0), ("light", *CHANNEL_COLORS))
 
 
-@jax.jit
+@jit
 def _first_obs(env: GymnaxEnv) -> Any:
     return env.reset(jax.random.key(0))[1]
 
 
-@jax.jit
+@jit
 def _board(env: GymnaxEnv, state: Any) -> Array:
     return env.source.get_obs(state, params=env.params)
 

@@ -13,7 +13,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import keys, trees
+from jaxrl.core.compiling import KEPT_SHAPES
 from jaxrl.core.packing import Packed
+from jaxrl.core.tracing import Pinned, at_version
 from jaxrl.envs.base import Env, EnvState
 
 Carry = list[Array]
@@ -40,10 +42,19 @@ class Stepper(NamedTuple):
     state: Callable[[Carry], EnvState]
 
 
-@functools.lru_cache(maxsize=64)  # equal environments share one compilation
 def stepper(env: Env, num_envs: int | None = None, autoreset: str = "Disabled") -> Stepper:
     """The functions for one copy of `env`, or for `num_envs` of them with one of Gymnasium's auto-reset modes."""
+    return _stepper(env, num_envs, autoreset, Pinned(env, lambda _: _first_step(env)))
 
+
+def _first_step(env: Env) -> Any:
+    key = jax.random.key(0)
+    state, obs = env.reset(key)
+    return obs, env.step(key, state, env.action_space.example())
+
+
+@functools.lru_cache(maxsize=KEPT_SHAPES)  # equal environments share one compilation
+def _stepper(env: Env, num_envs: int | None, autoreset: str, code: Pinned) -> Stepper:
     def draw(key_words: Array) -> tuple[Array, Array]:
         kept, used = keys.split(keys.fast_key(jax.random.wrap_key_data(key_words, impl="threefry2x32")))
         return jax.random.key_data(kept), keys.standard_key(used)
@@ -76,7 +87,8 @@ def stepper(env: Env, num_envs: int | None = None, autoreset: str = "Disabled") 
 
     batch = () if num_envs is None else (num_envs,)
     words = jax.ShapeDtypeStruct((*batch, 2), jnp.uint32)
-    structure = jax.tree.structure(jax.eval_shape(lambda words: Packed.pack(each(begin)(words)[0], len(batch)), words))
+    packed = at_version(code.version, lambda words: Packed.pack(each(begin)(words)[0], len(batch)))
+    structure = jax.tree.structure(jax.eval_shape(packed, words))
 
     def pack(copy: Copy, *rest: Any) -> Any:
         return jax.tree.leaves(Packed.pack(copy, len(batch))), *rest
@@ -89,8 +101,8 @@ def stepper(env: Env, num_envs: int | None = None, autoreset: str = "Disabled") 
         return pack(copy, copy.obs)
 
     return Stepper(
-        reset=jax.jit(lambda words: pack(*each(begin)(words))),
-        reset_some=jax.jit(reset_some),
-        step=jax.jit(lambda carry, action: pack(*each(advance)(unpack(carry), action))),
-        state=jax.jit(lambda carry: unpack(carry).state),
+        reset=code.jit(lambda words: pack(*each(begin)(words))),
+        reset_some=code.jit(reset_some),
+        step=code.jit(lambda carry, action: pack(*each(advance)(unpack(carry), action))),
+        state=code.jit(lambda carry: unpack(carry).state),
     )

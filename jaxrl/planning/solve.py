@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import COUNT, FRACTION, Settings, require, setting
 from jaxrl.envs.registry import EnvLike, make
@@ -84,7 +85,7 @@ def _answer(plan: Callable[..., Solution], env: Any, gamma: float, max_sweeps: i
     return solution
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3, 4))
+@functools.partial(jit, static_argnums=(0, 3, 4))
 def _optimal(method: str, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Solution:
     tables = env.for_training(horizon.gamma).tables()
     problem = _prepared(Model.of(tables), horizon, may_be_undiscounted)
@@ -96,7 +97,7 @@ def _optimal(method: str, env: Any, horizon: _Horizon, may_be_undiscounted: bool
     return _solution(problem, settled, values, q + problem.infinite, policy, tables.start, dtype)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@functools.partial(jit, static_argnums=(3, 4))
 def _followed(policy: Array, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Solution:
     tables = env.for_training(horizon.gamma).tables()
     model = Model.of(tables)

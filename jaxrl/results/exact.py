@@ -13,6 +13,7 @@ from jax import Array
 from jaxrl.agents.base import Agent
 from jaxrl.agents.tabular.prediction import Prediction
 from jaxrl.core import trees
+from jaxrl.core.compiling import jit
 from jaxrl.core.settings import require
 from jaxrl.engine.batching import group_by_signature, stack
 from jaxrl.envs.base import Env
@@ -101,7 +102,7 @@ def _figures(gamma: float | None, agent: Agent, env: Env, state: Any) -> dict[st
     return {"value": exact.start_value, "value_error": _error(finite, state.values, exact.values)}
 
 
-@jax.jit
+@jit
 def _written_out(agent: Agent, env: Env, state: Any) -> Array:
     """What a run's policy does in every state."""
     policy: Any = agent.policy(state)
@@ -114,6 +115,6 @@ def _written_out(agent: Agent, env: Env, state: Any) -> Array:
     return policy(obs)
 
 
-@jax.jit
+@jit
 def _error(env: Any, learned: Array, exact: Array) -> Array:
     return jnp.sqrt(jnp.mean((learned - exact) ** 2, where=~env.resting()))

@@ -13,6 +13,7 @@ import pandas as pd
 from jaxrl.agents.base import Agent
 from jaxrl.agents.policies import Policy
 from jaxrl.core import keys
+from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.engine.plan import ENV_PREFIX, Plan
 from jaxrl.envs.base import Env
@@ -171,6 +172,6 @@ class BaseResult:
         return np.array([whole_number("configuration", number, 0, len(self.plan.configurations) - 1)])
 
 
-@jax.jit
+@jit
 def _learned(agent: Agent, env: Env) -> Any:
     return agent.learned(agent.init(env.for_training(agent.gamma), keys.seed_key(0)))

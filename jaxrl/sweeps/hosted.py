@@ -1,6 +1,5 @@
 """Playing a policy in an environment that lives in Python, known only by Gymnasium's interface."""
 
-import functools
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -26,6 +25,7 @@ def hosted_returns(policy: Policy, env: Any, episodes: int, seed: int, max_steps
     prefix, copies = ("single_", env.num_envs) if is_vector else ("", None)
     spaces: Any = {name: _space(getattr(env, prefix + name)) for name in ("observation_space", "action_space")}
     policy.check(SimpleNamespace(**spaces))  # type: ignore[arg-type]
+    policy = jax.device_put(policy)  # a new object, which takes up its code as it is now
     limit = _time_limit(env) or max_steps
     # Each copy plays one episode in a round and then waits for the rest, so short ones count no more than long ones.
     rounds = [
@@ -35,13 +35,12 @@ def hosted_returns(policy: Policy, env: Any, episodes: int, seed: int, max_steps
 
 
 def _round(policy: Policy, env: Any, copies: int | None, seed: int | None, limit: int) -> np.ndarray:
-    leaves, structure = jax.tree.flatten(jax.device_put(policy))
     memory = policy.init() if copies is None else trees.repeat(policy.init(), copies)
     total, is_running = np.zeros(copies or ()), np.ones(copies or (), bool)
     never_resets = getattr(getattr(env, "metadata", {}).get("autoreset_mode"), "value", None) == "Disabled"
     obs, _ = env.reset(seed=seed)
     for _ in range(limit):
-        memory, action = _act(structure, leaves, memory, dict(obs) if isinstance(obs, Mapping) else obs)
+        memory, action = policy.step(memory, dict(obs) if isinstance(obs, Mapping) else obs)
         obs, reward, terminated, truncated, _ = env.step(_to_numpy(action))
         done = np.logical_or(terminated, truncated)
         total += np.where(is_running, reward, 0).reshape(total.shape)
@@ -51,13 +50,6 @@ def _round(policy: Policy, env: Any, copies: int | None, seed: int | None, limit
         if copies and never_resets and done.any():
             obs, _ = env.reset(options={"reset_mask": done})
     return total
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _act(structure: Any, leaves: list[Any], memory: Any, obs: Any) -> tuple[Any, Any]:
-    """`policy.step`, without taking the policy apart again at every step."""
-    policy: Policy = jax.tree.unflatten(structure, leaves)
-    return policy.step(memory, obs)
 
 
 def _to_numpy(action: Any) -> Any:

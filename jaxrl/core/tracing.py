@@ -1,0 +1,122 @@
+"""Tracing code as it is now.
+
+JAX keeps the trace of a function for as long as the function lives, whatever has since become of the helpers and
+globals that it reads. So every trace here is made under a version, and sees only the earlier ones of that version.
+"""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.extend
+import numpy as np
+
+from jaxrl.core.fingerprints import Fingerprint, fingerprint
+from jaxrl.core.settings import Settings
+from jaxrl.core.source import Source
+
+TRACES_BETWEEN_CLEANUPS = 16
+PLAIN_DATA = (int, float, str, type(None), np.ndarray, np.generic, np.dtype, jax.Array, jax.ShapeDtypeStruct)
+
+_source, _numbers, _traces = Source(), itertools.count(), itertools.count(1)
+_version = jax.make_user_context(None)
+
+
+class Version(NamedTuple):
+    number: int
+    is_built_in: bool
+
+
+def version_of(objects: Any) -> Version:
+    """The same from call to call for jaxrl's own parts, until its code changes. For any others it is always new."""
+    revision = _source.revision() if _is_built_in(objects) else None
+    return Version(next(_numbers), False) if revision is None else Version(revision, True)
+
+
+def _is_built_in(value: Any) -> bool:
+    if isinstance(value, PLAIN_DATA) or type(value) is jax.tree_util.PyTreeDef:
+        return True
+    if type(value).__module__.partition(".")[0] not in ("jaxrl", "builtins"):
+        return False
+    if isinstance(value, Settings):
+        return not value.wraps_other_code and all(map(_is_built_in, vars(value).values()))
+    parts = tuple(value.values()) if isinstance(value, dict) else value
+    return isinstance(parts, tuple | list) and all(map(_is_built_in, parts))
+
+
+def is_tracing() -> bool:
+    return _version.value is not None
+
+
+@contextlib.contextmanager
+def tracing(version: Version) -> Iterator[None]:
+    """Surrounds the tracing of one program, or of a few that share their parts."""
+    if next(_traces) % TRACES_BETWEEN_CLEANUPS == 0:
+        _drop_traces()
+    with _version(version):
+        yield
+
+
+def _drop_traces() -> None:
+    """JAX would keep the pieces of every version and shape for good. What has been compiled stays."""
+    try:
+        from jax._src.interpreters.partial_eval import trace_to_jaxpr
+
+        trace_to_jaxpr.cache_clear()
+        jax.jit(_drop_traces).clear_cache()  # this also empties a cache of traces that all functions share
+    except (ImportError, AttributeError):
+        jax.clear_caches()  # the public way, after which the caller's own functions compile again
+
+
+def at_version(version: Version, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A new function for `jax.jit`, which traces `function` under `version`."""
+
+    @functools.wraps(function)
+    def traced(*args: Any) -> Any:
+        with tracing(version):
+            return function(*args)
+
+    return traced
+
+
+class Trace(NamedTuple):
+    """A computation on the leaves of its arguments. It holds none of their classes, which may be defined again."""
+
+    jaxpr: Any
+    outputs: Any  # the shapes, in their pytree
+    fingerprint: Fingerprint
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], *args: Any) -> "Trace":
+        """The arguments may be arrays or only shapes."""
+        jaxpr, outputs = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
+        return cls(jaxpr, outputs, fingerprint(jaxpr))
+
+    def as_function(self) -> Callable[..., list[Any]]:
+        function: Callable[..., list[Any]] = jax.extend.core.jaxpr_as_fun(self.jaxpr)
+        return function
+
+
+class Pinned:
+    """Code as it is at one moment, for an object that is called too often to trace each time.
+
+    Two are equal if their code is, so that one can be the key of a cache of compiled functions. `probe` runs all of
+    that code; it is traced only if some of `owner` is not jaxrl's own.
+    """
+
+    def __init__(self, owner: Any, probe: Callable[[Any], Any]) -> None:
+        self.version = version_of(owner)
+        is_known = self.version.is_built_in
+        self._key = self.version if is_known else Trace.of(at_version(self.version, probe), owner).fingerprint
+
+    def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return jax.jit(at_version(self.version, function))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pinned) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
