@@ -102,7 +102,7 @@ def _time_agent(name: str, agent: Agent, runs: int, seconds: float) -> Row:
     plan = Request(agent, env, None, steps=iterations * each, seeds=runs).plan
     machine, (cohort, *_) = execution.prepare(plan, None, has_folder=False)
     inputs, options = cohort.inputs(cohort.runs[[0] * cohort.width]), plan.options
-    programs = Programs.build(machine.lanes[0], inputs, None, options.log_points, options.eval_episodes)
+    programs = Programs.build(machine.lanes[0], cohort.version, inputs, None, options.log_points, options.eval_episodes)
     tiles_at_once = machine.lanes[: math.ceil(runs / cohort.width)].count(machine.lanes[0])
     flops = cohort.workload.matmul_flops / each or math.nan
     pace = runs * iterations * each / elapsed

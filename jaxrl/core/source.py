@@ -30,7 +30,7 @@ class Source:
         self._named: dict[Any, Any] = {}
 
     def revision(self) -> int | None:
-        """A number that changes with the code; None if someone else's function stands in it, which may read anything."""
+        """A number that changes with the code; None if it is patched with a function that may read anything."""
         with self._lock:
             try:  # equal objects are nearly always identical, which makes this quick
                 is_same = self._modules == len(sys.modules) and self._contents() == self._seen

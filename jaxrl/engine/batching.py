@@ -1,12 +1,18 @@
 """Many agents or environments of one shape, as one pytree with a row for each."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
+from jaxrl.core.compiling import on_cpu
+from jaxrl.core.recent import Recent
+from jaxrl.core.tracing import Version
+
+Value = TypeVar("Value")
+REMEMBERED = 256
 NARROWED = {"f": np.float32, "i": np.int32}
 
 
@@ -15,6 +21,19 @@ def signature(tree: Any) -> Hashable:
     leaves, structure = jax.tree.flatten(tree)
     kinds = tuple((leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else type(leaf) for leaf in leaves)
     return cast(Hashable, (structure, kinds))
+
+
+def shapes(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), tree)
+
+
+_remembered: Recent[Any] = Recent(REMEMBERED)
+
+
+def remembered(version: Version, question: Hashable, tree: Any, trace: Callable[[], Value]) -> Value:
+    """What `trace` finds out about trees of this signature, without tracing one version of the code twice."""
+    answer: Value = _remembered.get((version, question, signature(tree), on_cpu(), repr(jax.config.values)), trace)
+    return answer
 
 
 def group_by_signature(trees: Sequence[Any]) -> list[list[int]]:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import psutil
@@ -16,6 +16,8 @@ USABLE_MEMORY = 0.75
 CPU_COPIES = 512
 CPU_TILE_BYTES = 64 * 2**20
 VECTOR_LANES = 16
+
+Lane = jax.sharding.Sharding
 
 
 def gigabytes(size: float) -> str:
@@ -33,7 +35,7 @@ def cores() -> int:
 class Machine(NamedTuple):
     """This process's lanes. Each trains one tile of runs at a time, on the devices of its sharding."""
 
-    lanes: list[Any]
+    lanes: list[Lane]
     memory: int  # of one device
 
     @classmethod
@@ -66,6 +68,6 @@ class Machine(NamedTuple):
         width = math.ceil(runs / (waves * len(self.lanes)))
         return width if width <= VECTOR_LANES else min(widest, VECTOR_LANES * math.ceil(width / VECTOR_LANES))
 
-    def lanes_for(self, tile_bytes: int) -> list[Any]:
+    def lanes_for(self, tile_bytes: int) -> list[Lane]:
         """The lanes to use for tiles of this size: on a CPU they share one memory."""
         return self.lanes[: max(1, self.memory // tile_bytes)] if on_cpu() else self.lanes

@@ -1,5 +1,6 @@
 """What one run costs in arithmetic and memory, read from its trace without compiling it."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,9 @@ import jax.numpy as jnp
 from jaxrl.agents.base import Agent
 from jaxrl.core import trees
 from jaxrl.core.errors import InputError
+from jaxrl.core.tracing import Version, at_version
 from jaxrl.engine import loop
+from jaxrl.engine.batching import remembered
 from jaxrl.envs.base import Env
 from jaxrl.rl.clock import Clock
 
@@ -31,8 +34,13 @@ class Workload(NamedTuple):
         return self.run_bytes + self.working_bytes
 
 
-def measure(agent: Agent, env: Env, log_points: int, learned: Any = None) -> Workload:
+def measure(version: Version, agent: Agent, env: Env, log_points: int, learned: Any = None) -> Workload:
     """The workload of one run. Its leaves are arrays, as the engine passes them, so that the trace is reused."""
+    trace = functools.partial(at_version(version, _measure), agent, env, log_points, learned)
+    return remembered(version, ("workload", log_points), (agent, env, learned), trace)
+
+
+def _measure(agent: Agent, env: Env, log_points: int, learned: Any) -> Workload:
     key = jax.eval_shape(lambda: loop.RunKeys.of(jax.random.key(0)).train)
     count: Any = jax.ShapeDtypeStruct((), jnp.int32)
     try:
@@ -42,11 +50,8 @@ def measure(agent: Agent, env: Env, log_points: int, learned: Any = None) -> Wor
             f"{type(agent).__name__} or {type(env).__name__} uses a traced value as a size or in an if; "
             "mark such a setting with jaxrl.static(), and choose between arrays with jnp.where."
         ) from error
-    equations = list(
-        _equations(
-            jax.make_jaxpr(lambda *given: loop.iterate(*given))(agent, env, run.state, key, Clock(count, count)).jaxpr
-        )
-    )
+    iteration = jax.make_jaxpr(lambda *given: loop.iterate(*given))(agent, env, run.state, key, Clock(count, count))
+    equations = list(_equations(iteration.jaxpr))
     carried = {math.prod(leaf.shape) for leaf in jax.tree.leaves(run.state)}
     made = (var.aval for equation, _ in equations for var in equation.outvars if hasattr(var.aval, "shape"))
     largest = max((trees.byte_size(aval) for aval in made if math.prod(aval.shape) not in carried), default=0)

@@ -10,10 +10,11 @@ import numpy as np
 from jaxrl.core import trees
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
+from jaxrl.core.tracing import Version, version_of
 from jaxrl.engine import batching, loop, workload
-from jaxrl.engine.placement import Machine, gigabytes, host_memory
+from jaxrl.engine.placement import Lane, Machine, gigabytes, host_memory
 from jaxrl.engine.plan import ENV_PREFIX, Plan, available, number_in_order, number_rows, split_settings
-from jaxrl.engine.programs import Inputs, Programs
+from jaxrl.engine.programs import Inputs
 from jaxrl.engine.tiles import Pace
 
 MAX_SHAPES = 1_000
@@ -30,8 +31,9 @@ class Cohort:
     edges: np.ndarray
     workload: workload.Workload
     width: int
+    version: Version
     pace: Pace = field(default_factory=Pace)
-    programs: dict[Any, Programs] = field(default_factory=dict)  # by lane
+    lanes: list[Lane] = field(default_factory=list)  # those that its programs are compiled for
 
     @property
     def iterations(self) -> int:
@@ -126,7 +128,8 @@ def form_cohorts(plan: Plan, machine: Machine, runs_at_once: Callable[[int, int]
         configuration = plan.configuration[runs]
         stacks = agents.stacks[agents.group[configuration[0]]], envs.stacks[envs.group[configuration[0]]]
         agent, env = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), stacks)
-        load = workload.measure(agent, env, plan.options.log_points, learned)
+        version = version_of((agent, env))
+        load = workload.measure(version, agent, env, plan.options.log_points, learned)
         machine.require_room(max(load.run_bytes, load.working_bytes // workload.LIVE_INTERMEDIATES), "One run")
         if len(new := runs[plan.tile_width[runs] == 0]):
             chosen = machine.tile_width(load, agent.num_envs, runs_at_once(len(new), agent.num_envs))
@@ -135,7 +138,9 @@ def form_cohorts(plan: Plan, machine: Machine, runs_at_once: Callable[[int, int]
         for width in np.unique(plan.tile_width[runs]):
             has_width = plan.tile_width[runs] == width
             cohorts.append(
-                Cohort(runs[has_width], *stacks, rows[has_width], plan.edges(configuration[0]), load, int(width))
+                Cohort(
+                    runs[has_width], *stacks, rows[has_width], plan.edges(configuration[0]), load, int(width), version
+                )
             )
     return cohorts
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl.engine.hosts import Meetings
-from jaxrl.engine.placement import Machine
+from jaxrl.engine.placement import Lane, Machine
 from jaxrl.engine.plan import Plan
 from jaxrl.engine.programs import Programs
 from jaxrl.engine.tiles import Chunk, Snapshot, Tile, Trainer, padded
@@ -89,15 +89,16 @@ class Runner:
         """A tile for each group of runs. The first sets their programs compiling, on no more lanes than they need."""
         options = self.plan.options
         points = cohort.evaluation_points(options.evaluations)
+        # Lanes are handed out in turn, so that many shapes of few runs each still fill every device.
+        while len(cohort.lanes) < min(len(groups), len(set(self.lanes))):
+            if (lane := next(self._turns)) not in cohort.lanes:
+                cohort.lanes.append(lane)
+        programs: dict[Lane, Programs] = {}  # only the tiles hold them, so that they can be freed once those are done
         for runs in groups:
             inputs = cohort.inputs(runs[padded(len(runs), cohort.width)])
-            # Lanes are handed out in turn, so that many shapes of few runs each still fill every device.
-            while len(cohort.programs) < min(len(groups), len(set(self.lanes))):
-                if (lane := next(self._turns)) not in cohort.programs:
-                    cohort.programs[lane] = Programs.build(
-                        lane, inputs, self.trainer.learned, options.log_points, options.eval_episodes
-                    )
-            yield Tile(runs, inputs, cohort.programs, cohort.pace, cohort.edges, points, until)
+            given = cohort.version, inputs, self.trainer.learned, options.log_points, options.eval_episodes
+            programs = programs or {lane: Programs.build(lane, *given) for lane in cohort.lanes}
+            yield Tile(runs, inputs, programs, cohort.pace, cohort.edges, points, until)
 
     def train(self, tiles: Iterable[Tile], take: Callable[[Tile, Outcome, Snapshot | None], None]) -> None:
         """Train the tiles, and hand what each comes to to `take`, in this thread."""
@@ -154,10 +155,10 @@ class Runner:
         if self.trainer.stop.is_set():
             raise Stopped
 
-    def _train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None] | None:
+    def _train(self, tile: Tile, lane: Lane) -> tuple[Outcome, Snapshot | None] | None:
         programs, stop = tile.programs[lane], self.trainer.stop
-        while not programs.is_ready and not stop.is_set():
-            wait([programs.start, programs.advance], TICK_SECONDS)
+        while programs.awaited and not stop.is_set():
+            wait(programs.awaited, TICK_SECONDS)
         if stop.is_set():
             return None
         what = "One run" if len(tile.inputs.seed) == 1 else "A tile of this tile_width"

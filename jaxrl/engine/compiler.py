@@ -1,0 +1,91 @@
+"""Compiling in the background, and keeping the programs that were used last."""
+
+import functools
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxrl.core.compiling import KEPT_SHAPES, compiler_options, peak_bytes
+from jaxrl.core.recent import Recent
+from jaxrl.core.tracing import Trace
+from jaxrl.engine.placement import Lane, cores
+
+PROGRAMS_PER_SHAPE = 3
+
+
+class Executable:
+    """The machine code of one trace for one lane. It is freed when nothing refers to it."""
+
+    def __init__(self, trace: Trace, lane: Lane, donated: range) -> None:
+        given = [
+            jax.ShapeDtypeStruct(aval.shape, aval.dtype, sharding=lane, weak_type=aval.weak_type)
+            for aval in trace.jaxpr.in_avals
+        ]
+        lowered = jax.jit(trace.as_function(), donate_argnums=tuple(donated)).lower(*given)
+        self.compiled: Future[Any] = Future()
+        _jobs().put((functools.partial(lowered.compile, compiler_options()), self.compiled))
+
+    @functools.cached_property
+    def peak_bytes(self) -> int:
+        """Asking the compiler takes longer than starting and scoring a tile, so its answer is kept."""
+        return peak_bytes(self.compiled.result())
+
+
+class Program(NamedTuple):
+    """An executable, and the pytree that its outputs go into."""
+
+    executable: Executable
+    outputs: Any
+
+    def __call__(self, *args: Any) -> Any:
+        return jax.tree.unflatten(self.outputs, self.executable.compiled.result()(*jax.tree.leaves(args)))
+
+    def result(self) -> "Program":
+        self.executable.compiled.result()
+        return self
+
+
+class Recipe:
+    """A function with the shapes of its arguments. It is traced again only if its executable has been let go."""
+
+    def __init__(self, trace: Callable[[], Trace], lane: Lane, donated: range = range(0)) -> None:
+        self._trace, self._lane, self._donated = trace, lane, donated
+        self._first: Trace | None = trace()
+        self.outputs, self._fingerprint = self._first.outputs, self._first.fingerprint
+
+    def program(self) -> Program:
+        """Sets it compiling, unless the same computation has been compiled, for whatever classes."""
+        first, self._first = self._first, None
+        by_lane = _kept.get(self._fingerprint, dict)
+        place = self._lane, self._donated, jax.config.values["jax_threefry_partitionable"]
+        if place not in by_lane:
+            by_lane[place] = Executable(first or self._trace(), self._lane, self._donated)
+        return Program(by_lane[place], jax.tree.structure(self.outputs))
+
+
+_kept: Recent[dict[Any, Executable]] = Recent(PROGRAMS_PER_SHAPE * KEPT_SHAPES)
+
+
+@functools.cache
+def _jobs() -> queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]:
+    """Unlike an executor's, these threads do not keep a process alive that has been told to end."""
+
+    def work() -> None:
+        while True:
+            _carry_out(*jobs.get())
+
+    jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+    for _ in range(max(2, cores())):
+        threading.Thread(target=work, name="jaxrl-compile", daemon=True).start()
+    return jobs
+
+
+def _carry_out(job: Callable[[], Any], future: Future[Any]) -> None:
+    try:
+        future.set_result(job())
+    except Exception as error:
+        future.set_exception(error)
