@@ -1,6 +1,6 @@
 """Noticing that jaxrl's own code has been reloaded or patched in this process, without tracing it."""
 
-import itertools
+import gc
 import operator
 import sys
 import threading
@@ -41,8 +41,9 @@ class Source:
             return None if self._is_patched else self._revision
 
     def _contents(self) -> list[Any]:
-        values = map(operator.methodcaller("values"), self._namespaces)
-        return [*itertools.chain.from_iterable(values), *map(_code_of, self._functions)]
+        contents = gc.get_referents(*self._namespaces)  # their values, several times quicker than by a loop
+        contents += map(_code_of, self._functions)
+        return contents
 
     def _look_again(self) -> None:
         self._modules = len(sys.modules)
@@ -53,13 +54,14 @@ class Source:
             for name, value in list(namespace.items())
             if callable(value) or not name.startswith("__")  # Python keeps notes of its own there
         }
-        functions = [function for value in named.values() for function in _functions(value)]
+        found = dict.fromkeys(function for value in named.values() for function in _functions(value))
+        functions = [function for function in found if _package(function) == "jaxrl"]
         named |= {(function, "code"): function.__code__ for function in functions}
         # A module that has just been imported changes nothing that ran before.
         known = {owner for owner, _ in self._named}
         names = self._named.keys() | {name for name in named if name[0] in known and isinstance(name[0], type)}
         self._revision += any(named.get(name) is not self._named.get(name) for name in names)
-        self._is_patched = any(map(_is_foreign, functions))
+        self._is_patched = not LIBRARIES.issuperset(map(_package, found))
         self._namespaces, self._functions, self._named = list(namespaces.values()), functions, named
         self._seen = self._contents()
 
@@ -71,7 +73,7 @@ def _namespaces() -> Iterator[tuple[Any, Mapping[str, Any]]]:
             yield name, vars(module)
             for attribute, value in list(vars(module).items()):
                 if isinstance(value, type) and value.__module__ == name:
-                    yield value, vars(value)
+                    yield value, gc.get_referents(vars(value))[0]  # the dictionary behind the read-only view
                 elif attribute.isupper() and type(value) is dict and all(type(key) is str for key in value):
                     yield f"{name}.{attribute}", value
 
@@ -86,6 +88,6 @@ def _functions(value: Any) -> Iterator[FunctionType]:
         value = getattr(value, "__wrapped__", None) if can_wrap else inner
 
 
-def _is_foreign(function: FunctionType) -> bool:
+def _package(function: FunctionType) -> str:
     package = str(function.__globals__.get("__name__")).partition(".")[0]
-    return package not in LIBRARIES and not package.startswith("namedtuple_")
+    return "collections" if package.startswith("namedtuple_") else package

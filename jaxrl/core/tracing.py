@@ -18,7 +18,7 @@ from jaxrl.core.fingerprints import Fingerprint, fingerprint
 from jaxrl.core.settings import Settings
 from jaxrl.core.source import Source
 
-TRACES_BETWEEN_CLEANUPS = 16
+TRACES_BETWEEN_CLEANUPS = 32
 PLAIN_DATA = (int, float, str, type(None), np.ndarray, np.generic, np.dtype, jax.Array, jax.ShapeDtypeStruct)
 
 _source, _numbers, _traces = Source(), itertools.count(), itertools.count(1)

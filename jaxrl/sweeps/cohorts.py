@@ -137,11 +137,8 @@ def form_cohorts(plan: Plan, machine: Machine, runs_at_once: Callable[[int, int]
         rows = np.column_stack([agents.row[configuration], envs.row[configuration], plan.seed[runs]])
         for width in np.unique(plan.tile_width[runs]):
             has_width = plan.tile_width[runs] == width
-            cohorts.append(
-                Cohort(
-                    runs[has_width], *stacks, rows[has_width], plan.edges(configuration[0]), load, int(width), version
-                )
-            )
+            alike = plan.edges(configuration[0]), load, int(width), version
+            cohorts.append(Cohort(runs[has_width], *stacks, rows[has_width], *alike))
     return cohorts
 
 

@@ -11,6 +11,7 @@ import pytest
 import jaxrl
 from jaxrl.agents.policies import ActorPolicy
 from jaxrl.nn.networks import Network
+from tests.compiles import counting_compiles
 
 SPACES = {"observation_space": jaxrl.Discrete(3), "action_space": jaxrl.Discrete(2)}
 Q = np.float32([[0, 1], [5, 2], [3, 3]])
@@ -36,16 +37,14 @@ def test_a_policy_that_has_acted_can_be_changed_copied_and_traced():
     np.testing.assert_array_equal(jax.vmap(lambda one: one(0))(both), [1, 0])
 
 
-def test_policies_of_one_shape_share_a_trace():
-    traces = []
+def test_policies_of_one_shape_share_a_program():
+    class Own(jaxrl.TablePolicy):
+        pass
 
-    class Counting(jaxrl.TablePolicy):
-        def values(self, obs):
-            traces.append(1)
-            return super().values(obs)
-
-    assert [int(Counting(**SPACES, q=sign * Q)(0)) for sign in (1, -1, 1)] == [1, 0, 1]
-    assert len(traces) == 1
+    policies = [Own(**SPACES, q=sign * Q) for sign in (1, -1, 1)]
+    with counting_compiles() as compiled:
+        assert [int(policy(0)) for policy in policies] == [1, 0, 1]
+    assert len(compiled) == 1
 
 
 def test_continuous_actions_are_stretched_over_their_bounds_and_clipped():

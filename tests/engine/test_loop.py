@@ -71,12 +71,13 @@ def test_step_counts_pass_32_bits():
         jaxrl.fit(Tally(), ENV, KEY, steps=2**31)
 
 
-def test_chunks_and_new_values_cost_one_trace_and_no_second_compile(caplog):
+def test_chunks_and_new_values_cost_one_trace_a_call_and_no_second_compile(caplog, monkeypatch):
+    monkeypatch.setattr("jaxrl.core.tracing.TRACES_BETWEEN_CLEANUPS", 10**9)
     traces.clear()
     jaxrl.sweep(Tally(num_envs=3), ENV, {"learning_rate": [0.5, 0.25]}, steps=30_000, evaluations=3)
     with jax.log_compiles():
         jaxrl.sweep(Tally(num_envs=3), ENV, {"learning_rate": [1, 2]}, steps=90_000, seeds=[5], evaluations=3)
-    assert len(traces) == 1
+    assert len(traces) == 2
     assert [message for message in caplog.messages if "Compiling" in message] == []
 
 
