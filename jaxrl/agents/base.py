@@ -6,6 +6,7 @@ import jax
 from jax import Array
 
 from jaxrl.agents.policies import Policy
+from jaxrl.agents.warm_start import inherit
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, FRACTION, NON_NEGATIVE, Settings, require, setting, static
 from jaxrl.data.replay import Replay
@@ -63,6 +64,13 @@ class Agent(Settings):
     def policy(self, state: Any) -> Policy:
         """How to act with what `state` has learned. It must work on `self.learned(state)` too."""
         raise NotImplementedError(f"{type(self).__name__} has no policy.")
+
+    def warm_start(self, fresh: Any, learned: Any) -> Any:
+        """The first state of a run that is given `init=`: the state from `init`, with the arrays of `learned`.
+
+        Override this where a part of the state means something only under the settings that it was learned with.
+        """
+        return inherit(fresh, learned)
 
     def learned(self, state: Any) -> Any:
         """`state` with None for whatever a result need not keep: episodes under way, replay, optimiser state."""

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,11 @@ from jaxrl.core.errors import InputError
 from jaxrl.core.settings import Settings, require, static
 from jaxrl.core.tracing import Pinned
 from jaxrl.envs.base import Env
+from jaxrl.envs.masks import action_mask, without_mask
 from jaxrl.envs.spaces import Box, Dict, Discrete, Space
 from jaxrl.nn.distributions import Categorical, Gaussian
 from jaxrl.nn.networks import Network
-from jaxrl.rl.exploration import epsilon_greedy
+from jaxrl.rl.exploration import epsilon_greedy, mask_values
 from jaxrl.rl.normalizing import Observer
 
 
@@ -27,6 +28,9 @@ class Policy(Settings):
     """A pytree that maps raw observations to actions. A subclass gives its fields and `act`."""
 
     __slots__ = ("_bound",)  # outside the instance's dictionary, so that `replace` never copies it
+
+    # Whether sampling is what was learned, and not only a way to explore. Such a policy is scored both ways.
+    learns_distribution: ClassVar[bool] = False
 
     observation_space: Space
     action_space: Space
@@ -141,7 +145,7 @@ class ValuePolicy(Policy):
     epsilon: float = 0.0
 
     def values(self, obs: Any) -> Array:
-        """The value of every action for a batch of observations."""
+        """The value of every action for a batch of observations. That of a forbidden action is -inf."""
         raise NotImplementedError
 
     def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Array]:
@@ -154,8 +158,8 @@ class TablePolicy(ValuePolicy):
 
     q: Array
 
-    def values(self, obs: Array) -> Array:
-        return trees.take(jnp.asarray(self.q), obs)
+    def values(self, obs: Any) -> Array:
+        return mask_values(trees.take(jnp.asarray(self.q), without_mask(obs)), action_mask(obs))
 
 
 class NetworkPolicy(Policy):
@@ -177,6 +181,8 @@ class ActorPolicy(NetworkPolicy):
 
     Continuous actions are drawn in units in which the bounds are -1 and 1.
     """
+
+    learns_distribution = True
 
     log_std: Array | None = None
 

@@ -1,4 +1,8 @@
-"""Choosing actions from their values while learning."""
+"""Choosing actions from their values while learning. Actions are on the last axis throughout.
+
+A value of -inf marks a forbidden action, which gets no probability. Where a function takes `masked=False`, that
+promises there is none, and spares the check.
+"""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,39 +13,60 @@ from jaxrl.core.compiling import materialize
 NOVELTY_DISCOUNT = 0.95
 
 
+def mask_values(values: Array, mask: Array | None) -> Array:
+    """`values` with -inf for each action that `mask` forbids; both are [..., action], and None forbids nothing.
+
+    A row with no legal action, as an episode's last observation may be, is left whole, so that its best is finite.
+    """
+    if mask is None:
+        return values
+    return jnp.where(mask | ~short_axis.maximum(mask)[..., None], values, -jnp.inf)
+
+
 def draw(key: Array, weights: Array) -> Array:
-    """An action for each row, with probability in proportion to its weight."""
+    """An action for each row of `weights` [..., action], with probability in proportion to its weight."""
     return materialize(short_axis.draw(weights, keys.uniform(key, weights.shape[:-1])))
 
 
-def mean_value(weights: Array, values: Array) -> Array:
-    """For each row, the mean value of the actions that `draw` takes with these weights."""
+def mean_value(weights: Array, values: Array, masked: bool = True) -> Array:
+    """For each row, the mean value of the actions that `draw` takes with these weights; both are [..., action]."""
+    values = jnp.where(weights > 0, values, 0) if masked else values
     return short_axis.total(weights * values) / short_axis.total(weights)
 
 
-def epsilon_greedy_weights(values: Array, epsilon: Array | float) -> Array:
-    """ε-greedy probabilities, times the number of best actions, which spares a draw the division.
+def epsilon_greedy_weights(values: Array, epsilon: Array | float, masked: bool = True) -> Array:
+    """ε-greedy probabilities for `values` [..., action], times the number of best actions, which spares a division.
 
     The best actions share equally: were ties to go to the first, a blank table would never explore.
     """
-    is_best = (values >= short_axis.maximum(values)[..., None]).astype(jnp.float32)
-    return (epsilon / values.shape[-1]) * short_axis.total(is_best)[..., None] + (1 - epsilon) * is_best
+    is_best = values >= short_axis.maximum(values)[..., None]
+    best = is_best.astype(jnp.float32)
+    if masked:
+        legal = ((values > -jnp.inf) | is_best).astype(jnp.float32)
+        each = epsilon * legal / short_axis.total(legal)[..., None]
+    else:
+        each = epsilon / values.shape[-1]  # type: ignore[assignment]
+    return each * short_axis.total(best)[..., None] + (1 - epsilon) * best
 
 
-def epsilon_greedy(key: Array, values: Array, epsilon: Array | float) -> Array:
-    """For each row of `values`, any action with probability `epsilon`, and otherwise one of the best."""
-    return draw(key, epsilon_greedy_weights(values, epsilon))
+def epsilon_greedy(key: Array, values: Array, epsilon: Array | float, masked: bool = True) -> Array:
+    """For each row of `values` [..., action], any legal action with probability `epsilon`, or else one of the best."""
+    return draw(key, epsilon_greedy_weights(values, epsilon, masked))
 
 
 def softmax_weights(values: Array, temperature: Array | float) -> Array:
-    """Weights in proportion to `exp(value / temperature)`."""
+    """Weights in proportion to `exp(value / temperature)`, for `values` [..., action]."""
     return jnp.exp((values - short_axis.maximum(values)[..., None]) / temperature)
 
 
-def upper_bounds(values: Array, visits: Array, bonus: Array | float) -> Array:
-    """Each value plus `bonus * sqrt(ln(state's visits) / action's visits)`; untried actions come first (UCB1)."""
+def upper_bounds(values: Array, visits: Array, bonus: Array | float, masked: bool = True) -> Array:
+    """Each value plus `bonus * sqrt(ln(state's visits) / action's visits)`; untried actions come first.
+
+    This is UCB1 (Auer, Cesa-Bianchi and Fischer, 2002). `values` and `visits` are [..., action].
+    """
     doubt = jnp.log(jnp.maximum(short_axis.total(visits), 1))[..., None] / jnp.maximum(visits, 1)
-    return jnp.where(visits == 0, jnp.inf, values + bonus * jnp.sqrt(doubt))
+    is_untried = (visits == 0) & (values > -jnp.inf) if masked else visits == 0
+    return jnp.where(is_untried, jnp.inf, values + bonus * jnp.sqrt(doubt))
 
 
 def novelty_target(visits: Array, next_novelty: Array) -> Array:

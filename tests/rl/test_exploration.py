@@ -20,7 +20,7 @@ def shares(weights):
         ([0, 0, 0, 0], 0.0, [0.25] * 4),
         ([0, 1, 0, 0], 0.0, [0, 1, 0, 0]),
         ([0, 1, 0, 0], 0.2, [0.05, 0.85, 0.05, 0.05]),
-        ([1, 0, -np.inf, 1], 0.4, [0.4, 0.1, 0.1, 0.4]),
+        ([1, 0, -np.inf, 1], 0.3, [0.45, 0.1, 0, 0.45]),
     ],
 )
 def test_epsilon_greedy_shares_ties_equally(values, epsilon, expected):

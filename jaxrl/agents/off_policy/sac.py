@@ -23,6 +23,8 @@ UNIFORM_ENTROPY = math.log(2)
 class SquashedPolicy(BoundedPolicy):
     """A network that gives the means and then the log deviations of a Gaussian, which tanh squashes into bounds."""
 
+    learns_distribution = True
+
     def sample(self, obs: Any, noise: Array | float) -> tuple[Array, Array]:
         """The unit actions that this noise leads to, and the log of their density."""
         mean, log_std = jnp.split(self.outputs(obs), 2, axis=1)
