@@ -20,24 +20,9 @@ GOLDEN = np.uint32(0x9E3779B9)  # 2**32 divided by the golden ratio: consecutive
 
 def mix(word: Array) -> Array:
     """A bijection on uint32 in which every input bit flips half the output bits (Wellons' lowbias32 constants)."""
-    word = _stir(word)
-    return word ^ (word >> 16)
-
-
-def _stir(word: Array) -> Array:
     word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
-    return (word ^ (word >> 15)) * np.uint32(0x846CA68B)
-
-
-def _mix_opaquely(word: Array) -> Array:
-    """`mix`, through a maximum that always takes its first argument, which no compiler can tell.
-
-    To see if a value is the same throughout a loop, LLVM's vectoriser walks every path of plain arithmetic that leads
-    to it. Each split of a key multiplies those paths by a hundred, so a few can take hours. A maximum ends the walk.
-    """
-    word = _stir(word)
-    high = word >> 16
-    return jnp.maximum(word ^ high, high)
+    word = (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+    return word ^ (word >> 16)
 
 
 def _counters(shape: tuple[int, ...]) -> Array:
@@ -48,10 +33,20 @@ def _keyed(words: Array, counter: Array) -> Array:
     return words[0] ^ mix(words[1] + GOLDEN * (counter + 1))
 
 
+def _opaque(word: Array) -> Array:
+    """`word` itself, as its maximum with a smaller number, which the compiler cannot see through.
+
+    To learn if a value is the same throughout a loop, LLVM's vectoriser walks every path of plain arithmetic that leads
+    to it. Each split of a key multiplies those paths by a hundred, so a few can take hours. A maximum ends the walk.
+    """
+    return jnp.maximum(word, (word >> 1) ^ (word >> 2))
+
+
 def _fold_in(words: Array, counter: Array | int) -> Array:
     # Two Feistel rounds: distinct parents, or distinct counters, never give the same child.
     first = _keyed(words, jnp.asarray(counter).astype(jnp.uint32))
-    return jnp.stack([first, words[1] ^ _mix_opaquely(first + GOLDEN)], axis=-1)
+    # The opaque word is ready long before the mixed one, so nothing waits for it.
+    return jnp.stack([first, _opaque(words[1]) ^ mix(first + GOLDEN)], axis=-1)
 
 
 def _random_bits(words: Array, width: int, shape: tuple[int, ...]) -> Array:

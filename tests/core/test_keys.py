@@ -56,3 +56,8 @@ def test_index_below_covers_its_range_evenly():
     counts = np.bincount(keys.index_below(keys.seed_key(0), 7, (70_000,)))
     assert len(counts) == 7
     assert stats.chisquare(counts).pvalue > UNLIKELY
+
+
+def test_keys_keep_the_bits_that_stored_runs_resume_with():
+    grandchild = keys.split(keys.split(keys.seed_key(7))[1], 3)[2]
+    assert jax.random.key_data(grandchild).tolist() == [2729256283, 2776185681]
