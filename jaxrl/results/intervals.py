@@ -86,11 +86,13 @@ def _lower_end(
 ) -> np.ndarray:
     """`bottomless` is the number of scores in each row that stand in for minus infinity."""
     lowest = np.where(np.isfinite(floor), np.minimum(floor, ordered[..., 0]), ordered[..., 0])
-    gaps = np.diff(ordered, axis=-1, prepend=lowest[..., None])
-    # The gaps' margins add as errors do whose correlation is sqrt(odds[i] / odds[j]), that of order statistics i < j.
-    margins = gaps * (bound - expected)
-    rising = margins * np.sqrt(odds)
-    square = (margins / np.sqrt(odds) * (2 * np.cumsum(rising, axis=-1) - rising)).sum(axis=-1)
-    end = np.maximum(ordered[..., -1] - (gaps * expected).sum(axis=-1) - np.sqrt(square), lowest)
+    # All of the kept population may lie below the gaps that are higher still, so those are given up whole.
+    used = int((bound < 1).sum())
+    steps = np.concatenate([lowest[..., None], ordered[..., :used]], axis=-1)
+    gaps, root = np.diff(steps, axis=-1), np.sqrt(odds[:used])
+    # The gaps' margins add as errors do whose correlation is root[i] / root[j], that of order statistics i < j.
+    margins = gaps * (bound - expected)[:used]
+    square = (margins / root * (2 * np.cumsum(margins * root, axis=-1) - margins * root)).sum(axis=-1)
+    end = steps[..., -1] - (gaps * expected[:used]).sum(axis=-1) - np.sqrt(square)
     is_open = (~np.isfinite(floor) | (bottomless > 0)) & (bound[np.minimum(bottomless, len(bound) - 1)] > 0)
-    return np.where(is_open & ~np.isnan(end), -np.inf, end)
+    return np.where(is_open & ~np.isnan(lowest), -np.inf, end)

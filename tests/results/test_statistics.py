@@ -29,7 +29,7 @@ def draw(population, count, repeats=REPEATS):
 
 
 def coverage(truth, low, high):
-    return np.mean((low <= truth + 1e-9) & (truth - 1e-9 <= high))
+    return np.mean((low <= truth) & (truth <= high))
 
 
 def every_outcome(count):
@@ -73,7 +73,14 @@ def test_wins_and_losses_are_covered_in_full_at_every_share(within):
     for count in [*COUNTS, 1_000]:
         low, high = statistics.iqm_interval(every_outcome(count), within)
         chance = stats.binom.pmf(np.arange(count + 1), count, shares)
-        assert (chance * ((low <= truth + 1e-9) & (truth - 1e-9 <= high))).sum(axis=1).min() >= 0.95, count
+        assert (chance * ((low <= truth) & (truth <= high))).sum(axis=1).min() >= 0.95, count
+
+
+@pytest.mark.parametrize("count", [32, 256])
+def test_neither_end_misses_often_where_a_hump_ends_at_a_quartile(count):
+    population = two_humps(0.75, 2)
+    low, high = statistics.iqm_interval(draw(population, count))
+    assert max(np.mean(low > trimmed(population)), np.mean(high < trimmed(population))) < 0.035
 
 
 @pytest.mark.parametrize("count", [6, 8, 13, 50])
@@ -83,7 +90,7 @@ def test_for_wins_and_losses_the_intervals_are_clopper_and_pearsons(count):
     np.testing.assert_allclose(found, np.clip(2 * exact - 0.5, 0, 1), atol=1e-9)
 
 
-@pytest.mark.parametrize(("count", "most"), [(4, 2.2), (8, 1.8), (16, 1.4), (64, 1.15), (1_000, 1.05)])
+@pytest.mark.parametrize(("count", "most"), [(4, 2.3), (8, 1.9), (16, 1.45), (64, 1.15), (1_000, 1.05)])
 def test_the_width_comes_down_to_the_spread_of_the_estimate(count, most):
     scores = draw(quantiles(stats.norm), count, 2_000)
     low, high = statistics.iqm_interval(scores, (-3, 3))
@@ -132,7 +139,7 @@ def test_the_stratified_interval_covers_wins_and_losses_on_two_tasks(count):
         for second in SHARES:
             chance = np.outer(*(stats.binom.pmf(np.arange(count + 1), count, share) for share in (first, second)))
             truth = np.clip(first + second - 0.5, 0, 1)
-            assert chance[(ends[..., 0] <= truth + 1e-9) & (truth - 1e-9 <= ends[..., 1])].sum() >= 0.93
+            assert chance[(ends[..., 0] <= truth) & (truth <= ends[..., 1])].sum() >= 0.93
 
 
 @pytest.mark.parametrize(("tasks", "count"), [(2, 2), (3, 4), (10, 2), (40, 2), (5, 16)])
