@@ -1,4 +1,4 @@
-"""Programs on which the compiler once stalled. Each compiles in a process of its own, since only that can be stopped."""
+"""Programs that can stall the compiler. Each compiles in a process of its own, since only that can be stopped."""
 
 import subprocess
 import sys
