@@ -34,7 +34,7 @@ class TensorBoard:
         with needing("tensorboard", "TensorBoard"):
             import tensorboard.summary.writer.record_writer  # noqa: F401 - fail now, not part-way through training
 
-        self.folder = Path(folder).expanduser()
+        self.folder = Path(folder).expanduser().absolute()
         self._shown: range | frozenset[int] = (
             frozenset(whole_number("A run", run, 0) for run in runs)
             if isinstance(runs, Iterable)

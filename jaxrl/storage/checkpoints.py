@@ -3,8 +3,8 @@
 Training is deterministic, so a checkpoint is only ever a shortcut: without one, a run repeats the same work.
 """
 
+import contextlib
 import threading
-import uuid
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,8 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxrl.storage import files
 from jaxrl.storage.files import Arrays, DamagedFileError, read_arrays, write_arrays
 
+NAME = rf"\d+-at-\d+-{files.TAG}\.safetensors"  # whatever else the folder holds is the user's
 KEPT = 2  # so that a damaged checkpoint costs only the work since the one before it
 
 
@@ -37,7 +39,7 @@ class Checkpoints:
     def scan(self) -> None:
         """Learn of the files that an earlier process, or another host, wrote."""
         known = {entry.path for entries in self._by_run.values() for entry in entries}
-        for path in set(self.folder.glob("*.safetensors")) - known:
+        for path in set(files.named(self.folder, NAME)) - known:
             try:
                 header, _ = read_arrays(path, "checkpoint", lambda _: False)
             except DamagedFileError as error:
@@ -47,7 +49,7 @@ class Checkpoints:
 
     def save(self, runs: Sequence[int], iteration: int, arrays: Arrays, is_pause: bool) -> None:
         """Store arrays that have a row for each of `runs`, and drop the files that this outdates."""
-        path = self.folder / f"{runs[0]}-at-{iteration}-{uuid.uuid4().hex[:8]}.safetensors"
+        path = self.folder / f"{runs[0]}-at-{iteration}-{files.new_tag()}.safetensors"
         write_arrays(path, "checkpoint", {"runs": list(runs), "iteration": iteration, "is_pause": is_pause}, arrays)
         with self._lock:
             self._add(Entry(path, iteration, tuple(runs), is_pause))
@@ -79,6 +81,15 @@ class Checkpoints:
             for run in runs:
                 del self._by_run[run]
             self._remove_outdated(entries)
+
+    def clear(self) -> None:
+        """Delete every checkpoint, and the folder too if it then holds nothing."""
+        with self._lock:
+            self._by_run.clear()
+        for path in files.named(self.folder, NAME):
+            files.remove(path)
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()
 
     def _gather(self, runs: Sequence[int], entries: list[Entry]) -> Arrays | None:
         if not set(runs) <= {run for entry in entries for run in entry.runs}:
@@ -122,10 +133,10 @@ class Checkpoints:
         with self._lock:
             for run in entry.runs:
                 self._by_run.get(run, set()).discard(entry)
-        entry.path.unlink(missing_ok=True)
+        files.remove(entry.path)
 
 
 def _discard(path: Path, error: DamagedFileError) -> None:
     if path.exists():  # otherwise another host has just replaced it
         warnings.warn(f"{error} Its runs go on from an earlier point.", stacklevel=2)
-        path.unlink(missing_ok=True)
+        files.remove(path)

@@ -1,21 +1,24 @@
-"""Files that are either whole or absent, and that say so when they are damaged."""
+"""Files that are either whole or absent, that say so when they are damaged, and that never replace a user's own."""
 
 import contextlib
 import json
 import os
+import re
 import uuid
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
 from jaxrl.core.errors import InputError
 
-FORMAT_VERSION = 1
-PARTIAL = ".partial"
+FORMAT_VERSION = 2
+READABLE_FORMATS = (1, 2)
+TAG = "[0-9a-f]{8}"  # what `new_tag` gives
+HEAD_BYTES = 1024
 
 Arrays = dict[str, np.ndarray]
 
@@ -28,10 +31,72 @@ class SaveError(OSError):
     """A file could not be written. Those written before it are whole."""
 
 
+class ForeignFileError(InputError):
+    """Writing would replace something that jaxrl did not write."""
+
+
+class Kind(NamedTuple):
+    """A kind of file that jaxrl writes, and how to tell one from a file of the user's."""
+
+    name: str
+    recognizes: Callable[[Path], bool]
+
+    def is_at(self, path: Path) -> bool:
+        """Whether jaxrl wrote `path` as this kind of file. It never makes links."""
+        try:
+            return not path.is_symlink() and path.is_file() and self.recognizes(path)
+        except OSError:
+            return False
+
+    def require_replaceable(self, path: Path) -> None:
+        """Refuse a path that holds anything else. An empty file, such as one from `tempfile`, has nothing to lose."""
+        if not os.path.lexists(path) or self.is_at(path) or EMPTY.is_at(path):
+            return
+        what = "a link" if path.is_symlink() else "a folder" if path.is_dir() else f"not {self.name} as jaxrl wrote it"
+        raise ForeignFileError(f"{path} exists and is {what}, so it is left alone; move it, or choose another name.")
+
+
+EMPTY = Kind("an empty file", lambda path: path.stat().st_size == 0)
+
+
+def head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(HEAD_BYTES)
+
+
+def array_file(kind: str) -> Kind:
+    """Files from `write_arrays`, known by how they begin, so that one that is cut off still counts."""
+    beginning = re.compile(rb'"jaxrl":"{\\"format\\": \d+, \\"kind\\": \\"%b\\"' % kind.encode())
+    return Kind(f"a {kind} file", lambda path: beginning.search(head(path)) is not None)
+
+
+def new_tag() -> str:
+    return uuid.uuid4().hex[:8]
+
+
+def named(folder: Path, pattern: str) -> list[Path]:
+    """What a folder holds whose whole name matches a regular expression. A folder that is absent holds nothing."""
+    return sorted(path for path in folder.glob("*") if re.fullmatch(pattern, path.name))
+
+
+def remove(path: Path) -> None:
+    """Delete a file that jaxrl named, unless the user has put a link or a folder in its place."""
+    if path.is_file() and not path.is_symlink():
+        path.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path, pattern: str) -> None:
+    """Delete what a killed process left of the files whose names match `pattern`."""
+    for path in named(folder, rf"\.({pattern})\.{TAG}\.partial"):
+        remove(path)
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is completely on disk."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+def replacing(path: Path, kind: Kind | None = None) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is completely on disk, and only if that is of its `kind`."""
+    if kind is not None:
+        kind.require_replaceable(path)
+    partial = path.with_name(f".{path.name}.{new_tag()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -47,8 +112,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def check_version(path: Path, version: object) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this jaxrl reads format {FORMAT_VERSION}; upgrade jaxrl.")
+    if version not in READABLE_FORMATS:
+        raise InputError(f"{path} has format {version}, and this jaxrl reads up to {FORMAT_VERSION}; upgrade jaxrl.")
 
 
 def write_arrays(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
@@ -56,7 +121,7 @@ def write_arrays(path: Path, kind: str, header: Mapping[str, Any], arrays: Mappi
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     checksums = {name: checksum(array) for name, array in contiguous.items()}
     text = json.dumps({"format": FORMAT_VERSION, "kind": kind, "checksums": checksums, **header})
-    with replacing(path) as file:
+    with replacing(path, array_file(kind)) as file:
         file.write(safetensors.numpy.save(contiguous, {"jaxrl": text, "checksum": str(zlib.crc32(text.encode()))}))
 
 
@@ -79,6 +144,11 @@ def read_arrays(path: Path, kind: str, wanted: Callable[[str], bool] = lambda _:
     if any(checksum(array) != header["checksums"][name] for name, array in arrays.items()):
         raise DamagedFileError(f"{path} is damaged: its contents do not match their checksum.")
     return header, arrays
+
+
+def rewrite_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Put other arrays under a header from `read_arrays`. The file keeps its format, which says what they mean."""
+    write_arrays(path, header["kind"], {name: value for name, value in header.items() if name != "checksums"}, arrays)
 
 
 def checksum(array: np.ndarray) -> int:

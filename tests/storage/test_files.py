@@ -43,13 +43,13 @@ def test_a_write_that_fails_leaves_the_old_file(tmp_path):
 def test_what_is_not_a_policy_file_says_so(tmp_path):
     safetensors.numpy.save_file({"a": np.zeros(1)}, tmp_path / "foreign")
     files.write_arrays(tmp_path / "checkpoint", "checkpoint", {}, {})
-    files.write_arrays(tmp_path / "newer", "policy", {"format": 2}, {})
+    files.write_arrays(tmp_path / "newer", "policy", {"format": 3}, {})
     for name, message in {
         "absent": "There is no file",
         "foreign": "not a jaxrl policy file",
         ".": "is a folder",
         "checkpoint": "is a checkpoint file",
-        "newer": "format 2.*upgrade jaxrl",
+        "newer": "format 3.*upgrade jaxrl",
     }.items():
         with pytest.raises(jaxrl.InputError, match=message):
             jaxrl.load_policy(tmp_path / name)
