@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+import operator
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +20,8 @@ from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
 from jaxrl.core.settings import Range, require
 from jaxrl.engine.evaluation import EVAL_MAX_STEPS
-from jaxrl.envs.base import Env, EnvState, Step
+from jaxrl.envs.base import Env, EnvState
+from jaxrl.envs.masks import random_action
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.storage.files import replacing
 
@@ -27,6 +29,9 @@ FPS = Range(0.1, 50)  # browsers slow a faster GIF down
 SLOWEST_FPS, EPISODE_SECONDS, PAUSE_SECONDS = 4, 8, 1
 MAX_FRAMES, MAX_STEPS, MAX_SIZE = 250, 100_000, 1_024
 PALETTE_FRAMES = 5
+STEPS_AT_ONCE = 500  # a user's code is traced anew at every call
+
+_Carry = tuple[Any, EnvState, Any]  # the policy's memory, the state and the observation
 
 
 @dataclass(frozen=True)
@@ -83,11 +88,11 @@ def animate(
     fps: float | None = None,
     size: int = 400,
 ) -> Animation:
-    """A policy playing; None acts at random. The result plays in a notebook, and `.save(path)` writes the GIF.
+    """A policy playing; None takes legal actions at random. It plays in a notebook, and `.save(path)` writes the GIF.
 
     Args:
         max_steps: Where to cut an episode; by default at its time limit, or at 1,000 steps if it has none.
-        greedy: Whether to take the best action, as scoring does, instead of sampling.
+        greedy: Whether to take the best action, as `score` does, or to sample, as `sampled_score` does.
         fps: Steps shown in a second; by default from 4 to 50, more for longer episodes. Past 250 steps, evenly
             spaced ones are drawn.
         size: Pixels on the longer side.
@@ -125,12 +130,14 @@ def _play(
     """Every state of one episode, the last included, and its return."""
     state, obs = _reset(env, key)
     env.render(state, size)  # so that an environment that cannot draw says so at once
-    memory, states, total = () if policy is None else policy.init(), [state], 0.0
-    for _ in range(limit):
-        memory, state, step = _advance(policy, env, key, memory, state, obs, greedy)
-        obs, total = step.obs, total + float(step.reward)
-        states.append(state)
-        if step.terminated or step.truncated:
+    carry, states, total = (() if policy is None else policy.init(), state, obs), [state], 0.0
+    while len(states) <= limit:
+        carry, stretch = _advance(policy, env, key, carry, greedy)
+        visited, rewards, is_over = jax.device_get(stretch)
+        steps = min(limit + 1 - len(states), is_over.argmax() + 1 if is_over.any() else STEPS_AT_ONCE)
+        states += [jax.tree.map(operator.itemgetter(step), visited) for step in range(steps)]
+        total += float(rewards[:steps].sum(dtype=float))
+        if is_over.any():
             break
     return states, total
 
@@ -140,13 +147,20 @@ def _reset(env: Env, key: Array) -> tuple[EnvState, Any]:
     return env.reset(keys.split(key)[0])
 
 
-@functools.partial(jit, static_argnums=6)
+@functools.partial(jit, static_argnums=4)
 def _advance(
-    policy: Policy | None, env: Env, key: Array, memory: Any, state: EnvState, obs: Any, greedy: bool
-) -> tuple[Any, EnvState, Step]:
-    action_key, step_key = keys.split(jax.random.fold_in(keys.split(key)[1], state.time))
-    if policy is None:
-        action = env.action_space.sample(action_key)
-    else:
-        memory, action = policy.step(memory, obs, None if greedy else action_key)
-    return memory, *env.step(step_key, state, action)
+    policy: Policy | None, env: Env, key: Array, carry: _Carry, greedy: bool
+) -> tuple[_Carry, tuple[EnvState, Array, Array]]:
+    """The states, rewards and endings of the next steps. What follows an ending means nothing."""
+
+    def one_step(carry: _Carry, _: None) -> tuple[_Carry, tuple[EnvState, Array, Array]]:
+        memory, state, obs = carry
+        action_key, step_key = keys.split(jax.random.fold_in(keys.split(key)[1], state.time))
+        if policy is None:
+            action = random_action(env.action_space, obs, action_key)
+        else:
+            memory, action = policy.step(memory, obs, None if greedy else action_key)
+        state, step = env.step(step_key, state, action)
+        return (memory, state, step.obs), (state, step.reward, step.terminated | step.truncated)
+
+    return jax.lax.scan(one_step, carry, length=STEPS_AT_ONCE)

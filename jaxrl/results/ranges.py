@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxrl.engine.plan import Plan
+from jaxrl.results import curves
 from jaxrl.results.ledger import Ledger
 
 RETURN = "episode_return"
@@ -21,11 +22,15 @@ def plausible_range(plan: Plan, ledger: Ledger, *scores: np.ndarray, metric: str
     lowest, highest, start, step = np.full((4, len(task)), np.nan)
     for outcome, is_furthest in ledger.furthest():
         if metric in outcome.curves:
-            runs, curves = outcome.runs[is_furthest], outcome.curves[metric]
-            curves = curves if is_furthest.all() else curves[is_furthest]
-            lowest[runs], highest[runs] = np.fmin.reduce(curves, axis=1), np.fmax.reduce(curves, axis=1)
+            runs, rows = outcome.runs[is_furthest], outcome.curves[metric]
+            rows = rows if is_furthest.all() else rows[is_furthest]
+            lowest[runs], highest[runs] = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
             if (is_needed := is_few[task[runs]]).any():
-                start[runs[is_needed]], step[runs[is_needed]] = _start_and_step(curves[is_needed])
+                start[runs[is_needed]], step[runs[is_needed]] = _start_and_step(rows[is_needed])
+    # Where failing means that no episode ends, the returns that were logged show only success.
+    areas = [curves.run_areas(plan, ledger)] if metric == RETURN else []
+    if areas and is_few.any():
+        start = np.fmin(start, curves.return_heights(plan, ledger)[:, 0])
 
     def over_task(end: np.ufunc, *columns: np.ndarray) -> np.ndarray:
         found = np.full(tasks, np.nan)
@@ -37,7 +42,7 @@ def plausible_range(plan: Plan, ledger: Ledger, *scores: np.ndarray, metric: str
         counts = np.bincount(task, np.isfinite(column), tasks)
         return np.bincount(task, np.where(np.isfinite(column), column, 0), tasks) / np.where(counts, counts, np.nan)
 
-    low, high = over_task(np.fmin, lowest, *scores), over_task(np.fmax, highest, *scores)
+    low, high = over_task(np.fmin, lowest, start, *areas, *scores), over_task(np.fmax, highest, *areas, *scores)
     is_known = low <= high
     if metric == RETURN:
         rise = over_task(np.fmax, *scores) - task_mean(start)
@@ -46,9 +51,9 @@ def plausible_range(plan: Plan, ledger: Ledger, *scores: np.ndarray, metric: str
     return np.where(is_known, [low, high], [[-np.inf], [np.inf]])[:, plan.task]
 
 
-def _start_and_step(curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _start_and_step(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's first value, and the median distance between one value and the next. Gaps are passed over."""
-    packed = np.take_along_axis(curves, np.argsort(np.isnan(curves), axis=1, kind="stable"), axis=1)
+    packed = np.take_along_axis(rows, np.argsort(np.isnan(rows), axis=1, kind="stable"), axis=1)
     steps = np.sort(abs(np.diff(packed, axis=1, append=np.nan)), axis=1)
     middle = np.maximum((~np.isnan(steps)).sum(axis=1) - 1, 0) // 2
     return packed[:, 0], steps[np.arange(len(steps)), middle]

@@ -91,3 +91,33 @@ def test_it_saves_and_plays_inline(tmp_path):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(jaxrl.InputError, match=message):
         jaxrl.animate(**{"policy": None, "env": WORLD} | arguments)
+
+
+class Fussy(jaxrl.Env):
+    """One of five actions is legal, another at each step, and any other costs 1."""
+
+    @property
+    def observation_space(self):
+        return jaxrl.Dict({"action_mask": jaxrl.Box(0, 1, (5,), bool), "state": jaxrl.Discrete(5)})
+
+    @property
+    def action_space(self):
+        return jaxrl.Discrete(5)
+
+    def reset(self, key):
+        return self.deal(key)
+
+    def deal(self, key):
+        legal = jax.random.randint(key, (), 0, 5)
+        return legal, {"action_mask": jnp.arange(5) == legal, "state": legal}
+
+    def step(self, key, state, action):
+        legal, obs = self.deal(key)
+        return legal, jaxrl.Step(obs, -1.0 * (action != state))
+
+    def draw(self, canvas, state):
+        WORLD.draw(canvas, state)
+
+
+def test_random_play_takes_only_legal_actions():
+    assert jaxrl.animate(None, Fussy(max_steps=30), size=32).returns == (0,)
