@@ -18,15 +18,16 @@ def test_a_draw_from_a_key_that_was_split_many_times_compiles_inside_a_stack():
     code = """
 from jaxrl.core import keys
 
-@jax.jit
-def shifted(key, rows):
-    for level in range(12):
-        key = keys.split(key)[level % 2]
-    return jnp.stack([2 * rows[:, 0], rows[:, 1], rows[:, 2]], axis=1) + keys.uniform(key)
+def shifted(key, rows, splits):
+    for _ in range(splits):
+        key = keys.split(key)[1]
+    return jnp.stack([2 * rows[:, 0], rows[:, 1], rows[:, 2]], axis=1) + jax.random.normal(key, (67,))[64:]
 
-print(shifted(keys.seed_key(0), jnp.ones((128, 64))).astype(int).sum(axis=0))
+for splits in range(3, 9):  # which of these XLA fuses into one loop varies
+    arguments = keys.seed_key(0), jnp.ones((128, 64)), splits
+    print(jnp.allclose(jax.jit(shifted, static_argnums=2)(*arguments), shifted(*arguments), atol=1e-5))
 """
-    assert output_of(code) == "[256 128 128]"
+    assert output_of(code).split() == ["True"] * 6
 
 
 def test_a_noisy_dueling_network_trains():
