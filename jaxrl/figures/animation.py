@@ -23,6 +23,7 @@ from jaxrl.engine.evaluation import EVAL_MAX_STEPS
 from jaxrl.envs.base import Env, EnvState
 from jaxrl.envs.masks import random_action
 from jaxrl.envs.registry import EnvLike, make
+from jaxrl.storage import outputs
 from jaxrl.storage.files import replacing
 
 FPS = Range(0.1, 50)  # browsers slow a faster GIF down
@@ -63,14 +64,21 @@ class Animation:
         )
         gif, milliseconds = io.BytesIO(), [10 * min(round(100 * one), 6_000) for one in seconds]
         next(frames).save(
-            gif, "GIF", save_all=True, append_images=frames, duration=milliseconds, loop=0, optimize=False
+            gif,
+            "GIF",
+            save_all=True,
+            append_images=frames,
+            duration=milliseconds,
+            loop=0,
+            optimize=False,
+            comment=outputs.GIF_COMMENT,
         )
         return cls(gif.getvalue(), tuple(returns))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the GIF."""
+        """Write the GIF. An existing file is replaced only if it is one of jaxrl's animations."""
         require(Path(path).suffix.lower() == ".gif", f"An animation is saved as a GIF, so {path} must end in .gif.")
-        with replacing(Path(path).expanduser()) as file:
+        with replacing(Path(path).expanduser(), outputs.ANIMATION) as file:
             file.write(self.gif)
 
     def _repr_html_(self) -> str:

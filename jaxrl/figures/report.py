@@ -22,6 +22,7 @@ from jaxrl.figures.lineage import plot_lineage
 from jaxrl.figures.reproducing import python_source
 from jaxrl.figures.settings import plot_settings
 from jaxrl.results.result import BaseResult
+from jaxrl.storage import outputs
 from jaxrl.storage.files import replacing
 
 ROWS = 15
@@ -36,9 +37,11 @@ Section = tuple[str, Callable[[], str]]
 def write_report(result: BaseResult, path: str | os.PathLike[str], by: str = "score") -> Path:
     """Write one self-contained page: the ranking, plots, the best policy playing, and how to run the sweep again.
 
-    A sweep that is still running shows what it has saved so far. `by` is "score" or "auc". Returns the path.
+    A sweep that is still running shows what it has saved so far. `by` is as in `summary`. An existing file is replaced
+    only if it is one of jaxrl's reports. Returns the path.
     """
     path = Path(path).expanduser()
+    outputs.REPORT.require_replaceable(path)
     statuses, plan = result.runs.status.value_counts(), result.plan
     facts = [
         display.counted(len(plan.configurations), "configuration"),
@@ -61,7 +64,7 @@ def write_report(result: BaseResult, path: str | os.PathLike[str], by: str = "sc
         sections="\n".join(parts),
         versions=escape("Trained with " + ", ".join(f"{name} {version}" for name, version in plan.versions.items())),
     )
-    with replacing(path) as file:
+    with replacing(path, outputs.REPORT) as file:
         file.write(page.encode(errors="replace"))
     return path
 
@@ -83,7 +86,8 @@ def _sections(result: BaseResult, by: str) -> Iterator[Section]:
         yield heading, functools.partial(_playing, result, task, by)
 
     folder = None if result.folder is None else str(result.folder)
-    yield "Run it again", lambda: f"<pre>{escape(result.plan.command or python_source(result.plan, folder))}</pre>"
+    source = functools.partial(python_source, result.plan, folder, is_population=result.ledger.has_lineage)
+    yield "Run it again", lambda: f"<pre>{escape(result.plan.command or source())}</pre>"
 
 
 def _score_sections(result: BaseResult, table: pd.DataFrame, where: dict[str, Any], by: str) -> Iterator[Section]:

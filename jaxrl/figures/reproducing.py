@@ -16,7 +16,7 @@ from jaxrl.storage.descriptions import Rebuilder, describe
 MAX_LISTED = 64  # values; a larger space is read from the stored plan
 
 
-def python_source(plan: Plan, stored_in: str | None) -> str:
+def python_source(plan: Plan, stored_in: str | None, is_population: bool = False) -> str:
     """A program that trains the same runs. `stored_in` is the sweep's folder, if it has one."""
     writer = _Writer()
     arguments = [writer.agents(plan.bases), writer.envs(plan.bases)]
@@ -38,7 +38,7 @@ def python_source(plan: Plan, stored_in: str | None) -> str:
         arguments.append("init=init")
 
     head = ["import jaxrl", *sorted(writer.imports), *(f"# Needs your own {name}." for name in sorted(writer.own))]
-    if plan.drawn and type(plan.strategy).__name__ == "Population":
+    if plan.drawn and is_population:
         ranges = ", ".join(f"{name} from {plan.spans[name].low:g} to {plan.spans[name].high:g}" for name in plan.drawn)
         head.append(f"# The same first members, but other mutations: those kept to the drawn ranges, {ranges}.")
     call = [f"result = jaxrl.{'sweep' if setup else 'train'}(", *(f"    {argument}," for argument in arguments), ")"]

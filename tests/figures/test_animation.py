@@ -121,3 +121,15 @@ class Fussy(jaxrl.Env):
 
 def test_random_play_takes_only_legal_actions():
     assert jaxrl.animate(None, Fussy(max_steps=30), size=32).returns == (0,)
+
+
+def test_it_replaces_only_its_own_gifs(tmp_path):
+    path, (first, second) = tmp_path / "walk.gif", (jaxrl.animate(None, WORLD, seed=seed, size=32) for seed in (0, 1))
+    first.save(path)
+    second.save(path)
+    assert path.read_bytes() == second.gif
+    Image.new("RGB", (4, 4), "red").save(path)
+    theirs = path.read_bytes()
+    with pytest.raises(jaxrl.InputError, match="left alone"):
+        first.save(path)
+    assert path.read_bytes() == theirs

@@ -100,3 +100,12 @@ def test_a_notebook_shows_the_leaders_of_every_task():
 def test_results_load_no_drawing_library():
     code = "import sys, jaxrl; jaxrl.Result; sys.exit(any(name in sys.modules for name in ('matplotlib', 'PIL')))"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_report_replaces_only_a_report(tmp_path):
+    notes = tmp_path / "notes.md"
+    notes.write_text("Mine")
+    with pytest.raises(jaxrl.InputError, match="left alone"):
+        staged().report(notes)
+    assert notes.read_text() == "Mine"
+    assert [page(staged(seeds=seeds), tmp_path).texts["p"][0].count("2 runs") for seeds in (1, 2)] == [0, 1]
