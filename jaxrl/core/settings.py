@@ -2,18 +2,21 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 from collections.abc import Mapping
+from types import NoneType
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
 import numpy as np
 
+from jaxrl.core.annotations import INTEGERS, admitted
 from jaxrl.core.errors import InputError, unknown, whole_number
 
 INT32_MAX = 2**31 - 1
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+NUMBERS = frozenset({int, float, INTEGERS})  # in an annotation
+NUMERIC = (int, float, np.number, np.ndarray, jax.Array)  # as a value
 
 
 class Range(NamedTuple):
@@ -62,6 +65,22 @@ def require(condition: Any, message: str) -> None:
         raise InputError(message)
 
 
+def plain(value: Any) -> Any:
+    """A NumPy or JAX scalar as the Python number that was meant, and anything else as it is.
+
+    A float32 becomes the shortest decimal that rounds to it, so nothing changes in 32-bit arithmetic.
+
+    >>> plain(np.float32(0.1))
+    0.1
+    """
+    if not isinstance(value, np.generic | np.ndarray | jax.Array) or value.ndim or isinstance(value, jax.core.Tracer):
+        return value
+    scalar = np.asarray(value)[()]
+    if isinstance(scalar, np.float32 | np.float16) and not float(scalar).is_integer():
+        return float(np.format_float_scientific(scalar))
+    return scalar.item() if isinstance(scalar, np.generic) else scalar
+
+
 class Field(NamedTuple):
     """What a `Settings` class knows about one of its fields."""
 
@@ -70,38 +89,63 @@ class Field(NamedTuple):
     doc: str
     within: Allowed
     is_static: bool
-    types: frozenset[str]
+    types: frozenset[Any]  # the members of its annotation; see core.annotations
 
     def clean(self, value: Any) -> Any:
         """`value` in the one form that it is kept in: an int given for a float must not compile again."""
         if isinstance(value, jax.core.Tracer):
             require(not self.is_static, f"{self.name} changes a shape or a code path, so it cannot be traced.")
             return value
-        if (value is None and "None" in self.types) or (callable(value) and len(self.types - {"None"}) > 1):
+        if value is None and NoneType in self.types:
             return value
-        if "tuple[int, ...]" in self.types:
-            items = value if isinstance(value, list | tuple) else [value]
-            return tuple(self._number(item, whole=True) for item in items)
-        if "float" in self.types or "int" in self.types:
-            return self._number(value, whole="float" not in self.types)
-        if "bool" in self.types:
+        if self.types & NUMBERS and not self._is_other_member(value):
+            if INTEGERS not in self.types:
+                return self._number(value, whole=float not in self.types)
+            items = value.tolist() if isinstance(value, np.ndarray | jax.Array) else value
+            if isinstance(items, list | tuple):
+                return tuple(self._number(item, whole=True) for item in items)
+            number = self._number(items, whole=float not in self.types)
+            return number if self.types & {int, float} else (number,)
+        if bool in self.types and (isinstance(value, bool | np.bool_) or self.types <= {bool, NoneType}):
             require(isinstance(value, bool | np.bool_), f"{self.name} must be true or false, not {value!r}.")
             return bool(value)
-        if not isinstance(self.within, Range) and value not in self.within:
-            raise unknown(self.name, value, self.within)
+        if callable(value) and len(self.types - {NoneType}) > 1:
+            return value
+        if not isinstance(self.within, Range):
+            if value not in self.within:
+                raise unknown(self.name, value, self.within)
+        elif self.within != FINITE:  # a range that was asked for holds under any annotation
+            for leaf in jax.tree.leaves(value):
+                if isinstance(leaf, NUMERIC) and not isinstance(leaf, jax.core.Tracer):
+                    self._require_within(leaf)
         return value
 
+    def _is_other_member(self, value: Any) -> bool:
+        """Whether `value` belongs to a part of the annotation that is no number, as a schedule or "auto" may."""
+        others = self.types - NUMBERS - {NoneType}
+        if not others or isinstance(value, bool | np.bool_):
+            return bool in others
+        if isinstance(value, NUMERIC) or value is None:
+            return False
+        if isinstance(value, str):
+            return str in others
+        if isinstance(value, list | tuple) and INTEGERS in self.types:
+            return hasattr(value, "_fields")
+        return not others <= {str, bool}
+
     def _number(self, value: Any, whole: bool) -> Any:
-        if isinstance(value, np.ndarray | np.generic | jax.Array) and value.ndim == 0:
-            value = value.item()
+        value = plain(value)
         is_batch = isinstance(value, np.ndarray | jax.Array) and not self.is_static
         if not is_batch:
             if isinstance(value, bool) or not isinstance(value, int | float):
                 raise InputError(f"{self.name} must be a number, not {value!r}.")
             value = whole_number(self.name, value, -math.inf, INT32_MAX) if whole else float(value)
+        self._require_within(value)
+        return value
+
+    def _require_within(self, value: Any) -> None:
         if isinstance(self.within, Range) and not self.within.holds(value):
             raise InputError(f"{self.name} must be {self.within}, not {value}.")
-        return value
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -109,13 +153,14 @@ class Settings:
     """A frozen dataclass that is a pytree: its numbers are leaves, and `static` fields are structure.
 
     Subclasses only list their fields. Flags, text and functions are static without being marked.
-    An inherited setting takes a new default from a plain `name = value`.
+    An inherited setting takes a new default from a plain `name = value`, and is fixed by `name: ClassVar = value`.
     Derive constants in properties: a value stored at construction would go stale in a sweep.
     """
 
     fields: ClassVar[Mapping[str, Field]] = {}
     positional: ClassVar[tuple[str, ...]] = ()  # the fields that may go unnamed; type checkers need an __init__ too
 
+    setting_hints: ClassVar[Mapping[str, str]] = {}  # for a name from another library, what to do here instead
     wraps_other_code: ClassVar[bool] = False  # for a class of jaxrl's own, whether it runs someone else's
 
     def __init_subclass__(cls) -> None:
@@ -126,10 +171,13 @@ class Settings:
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
             given = written.get(field.name, dataclasses.MISSING)
             if field.name not in fields or isinstance(given, dataclasses.Field):
-                fields[field.name] = _read_field(field)
+                fields[field.name] = _read_field(field, cls)
             elif given is not dataclasses.MISSING:  # a new default keeps the range, and stays static if it was
                 fields[field.name] = fields[field.name]._replace(default=given)
-        cls.fields = fields
+        # The bases' settings come in the order that the bases are listed. One redeclared as a ClassVar is fixed.
+        names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+        inherited = (name for base in cls.__bases__ for name in getattr(base, "fields", ()) if name in names)
+        cls.fields = {name: fields[name] for name in (*inherited, *names)}
         jax.tree_util.register_pytree_with_keys(
             cls, _flatten_with_names, functools.partial(_unflatten, cls), flatten_func=_flatten
         )
@@ -157,6 +205,8 @@ class Settings:
     def _assign(self, settings: Mapping[str, Any]) -> None:
         for name, value in settings.items():
             if name not in self.fields:
+                if hint := self.setting_hints.get(name):
+                    raise InputError(f"{type(self).__name__} has no setting {name!r}; {hint}.")
                 raise unknown(f"{type(self).__name__} setting", name, self.fields)
             if value is dataclasses.MISSING:
                 raise InputError(f"{type(self).__name__} needs the setting {name!r}.")
@@ -182,12 +232,13 @@ class Settings:
         return f"{type(self).__name__}({', '.join(changed)})"
 
 
-def _read_field(field: dataclasses.Field[Any]) -> Field:
-    annotation = field.type if isinstance(field.type, str) else inspect.formatannotation(field.type)
-    types = frozenset(annotation.split(" | "))
+def _read_field(field: dataclasses.Field[Any], owner: type) -> Field:
+    types, literals = admitted(field.type, owner)
     default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-    is_static = field.metadata.get("static", types <= {"bool", "str", "None"})
+    is_static = field.metadata.get("static", types <= {bool, str, NoneType})
     doc, within = field.metadata.get("doc", ""), field.metadata.get("within", FINITE)
+    if within == FINITE and literals and types <= {str, NoneType}:
+        within = tuple(literal for literal in literals if literal is not None)
     return Field(field.name, default, doc, within, is_static, types)
 
 
@@ -198,7 +249,8 @@ def _flatten(settings: Settings) -> tuple[list[Any], Structure]:
     values, names, leaves, fixed = vars(settings), [], [], []
     for name, field in settings.fields.items():
         value = values[name]
-        if field.is_static or (callable(value) and not isinstance(value, Settings)):
+        is_text = type(value) is str and str in field.types
+        if field.is_static or is_text or (callable(value) and not isinstance(value, Settings)):
             fixed.append((name, value))
         else:
             names.append(name)

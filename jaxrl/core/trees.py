@@ -1,6 +1,7 @@
 """Small operations on pytrees of arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -54,3 +55,13 @@ def difference(before: Any, after: Any) -> str | None:
         if old != new:
             return f"{jax.tree_util.keystr(path).lstrip('.') or 'it'} changed from {old} to {new}"
     return None
+
+
+def until_unchanged(update: Callable[[Array], Array], mask: Array) -> Array:
+    """The fixed point of an update that only ever grows a mask, or only ever shrinks it."""
+
+    def step(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        new = update(carry[0])
+        return new, (new != carry[0]).any()
+
+    return jax.lax.while_loop(lambda carry: carry[1], step, (mask, jnp.asarray(True)))[0]

@@ -1,8 +1,8 @@
 """What an environment is: one copy, pure, with no hidden reset."""
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +42,12 @@ class Env(Settings):
     """
 
     max_steps: int | None = setting(None, "Steps after which an episode is truncated; none for no limit.", COUNT)
+
+    setting_hints: ClassVar[Mapping[str, str]] = {
+        "max_episode_steps": "use max_steps",
+        "render_mode": "env.render(state) always gives a picture, and jaxrl.to_gymnasium takes render_mode",
+        "disable_env_checker": "nothing is checked unless you call jaxrl.check_env",
+    }
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

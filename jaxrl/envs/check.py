@@ -17,9 +17,10 @@ from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import require
 from jaxrl.envs.base import Env, EnvState, Step
 from jaxrl.envs.batch import copy_keys
+from jaxrl.envs.masks import action_mask, check_mask_space, has_legal_action, random_action
 from jaxrl.envs.registry import EnvLike, make
-from jaxrl.envs.spaces import Space
-from jaxrl.envs.tabular.finite import FiniteEnv
+from jaxrl.envs.spaces import ACTION_MASK, Space
+from jaxrl.envs.tabular.finite import FiniteEnv, require_no_dead_end
 from jaxrl.envs.wrappers.base import Wrapper
 
 NEEDS_A_VALUE = (
@@ -34,8 +35,8 @@ _quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimizat
 def check_env(env: EnvLike, *, num_envs: int = 32, num_steps: int = 500, seed: int = 0) -> None:
     """Raise an `InputError` that names the first fault in `env`, if there is one.
 
-    It traces the environment as a sweep does, takes `num_steps` random steps in `num_envs` copies, and draws a
-    few states if the environment has `draw`.
+    It traces the environment as a sweep does, takes `num_steps` random legal steps in `num_envs` copies, and
+    draws a few states if the environment has `draw`.
 
     >>> check_env("Pendulum-v1")
     """
@@ -48,7 +49,7 @@ def check_env(env: EnvLike, *, num_envs: int = 32, num_steps: int = 500, seed: i
     if isinstance(env.unwrapped, FiniteEnv):
         _check_tables(env.unwrapped)
     walk = functools.partial(_Walker(num_envs).walk, key=key)
-    states = _check_values(walk(env, num_steps))
+    states = _check_values(env, walk(env, num_steps))
     _check_time_limit(env, walk, num_steps)
     _check_drawing(env, states)
 
@@ -93,14 +94,15 @@ def _check_spaces(env: Env) -> None:
             name, space = f"{type(env).__name__}.{role}", getattr(env, role)
         require(not inspect.ismethod(space), f"{name} is a method; put @property above it.")
         kind = f"{type(space).__module__}.{type(space).__name__}"
-        require(isinstance(space, Space), f"{name} must be a jaxrl.Box, Discrete or Dict, not a {kind}.")
+        require(isinstance(space, Space), f"{name} must be a jaxrl.Box, Discrete, MultiDiscrete or Dict, not a {kind}.")
+    check_mask_space(env.observation_space, env.action_space)
 
 
 def _first_step(env: Env, key: Array) -> Any:
     """Everything that training asks of an environment, once."""
     reset_key, action_key, step_key = jax.random.split(key, 3)
     state, obs = env.reset(reset_key)
-    return env.observation_space, obs, env.step(step_key, state, env.action_space.sample(action_key))
+    return env.observation_space, obs, env.step(step_key, state, random_action(env.action_space, obs, action_key))
 
 
 def _check_shapes(env: Env) -> None:
@@ -177,17 +179,21 @@ def _check_tables(env: FiniteEnv) -> None:
     with _blaming(env, "tables"):
         tables = jax.device_get(_quick_jit(type(env).tables)(env))
     chances, successors = tables.probability, tables.next_state
-    is_improper = (chances < 0).any(-1) | ~np.isclose(chances.sum(-1), 1, atol=1e-4)
+    is_legal = np.ones(chances.shape[:2], bool) if tables.action_mask is None else tables.action_mask
+    is_improper = is_legal & ((chances < 0).any(-1) | ~np.isclose(chances.sum(-1), 1, atol=1e-4))
     for state, action in np.argwhere(is_improper):
         raise InputError(
             f"{name}.branches must be probabilities that sum to 1, but for action {action} in state {state} "
             f"they are {_shown(chances[state, action])}."
         )
-    for state, action, branch in np.argwhere((chances > 0) & ((successors < 0) | (successors >= len(successors)))):
+    is_possible = is_legal[..., None] & (chances > 0)
+    for state, action, branch in np.argwhere(is_possible & ((successors < 0) | (successors >= len(successors)))):
         raise InputError(
             f"{name}.outcome leads from state {state} by action {action} to {successors[state, action, branch]}, "
             "which is outside its observation_space."
         )
+    if tables.action_mask is not None:
+        require_no_dead_end(env, _quick_jit(type(tables).dead_ends)(tables))
 
 
 class _Moment(NamedTuple):
@@ -207,25 +213,30 @@ class _Walker:
             state, obs = jax.vmap(env.reset)(copy_keys(jax.random.fold_in(key, 2 * time), num_envs))
             return state, Step(obs, jnp.zeros(num_envs)), jax.vmap(env.observation_space.contains)(obs)
 
-        def advance(env: Env, key: Array, time: int, done: Array, fresh: EnvState, state: EnvState) -> Any:
+        def advance(env: Env, key: Array, time: int, done: Array, fresh: Any, going_on: Any) -> Any:
+            state, obs = trees.select(done, fresh, going_on)
             action_key, step_key = keys.split(jax.random.fold_in(key, 2 * time + 1))
-            action = jax.vmap(env.action_space.sample)(jax.random.split(action_key, num_envs))
-            state, step = jax.vmap(env.step)(copy_keys(step_key, num_envs), trees.select(done, fresh, state), action)
+            action = jax.vmap(functools.partial(random_action, env.action_space))(
+                obs, jax.random.split(action_key, num_envs)
+            )
+            state, step = jax.vmap(env.step)(copy_keys(step_key, num_envs), state, action)
             return state, step, jax.vmap(env.observation_space.contains)(step.obs)
 
         self.num_envs, self.start, self.advance = num_envs, _quick_jit(start), _quick_jit(advance)
 
     def walk(self, env: Env, num_steps: int, key: Array) -> Iterator[_Moment]:
-        name, done, state = type(env).__name__, np.ones(self.num_envs, bool), None
+        name, done, going_on = type(env).__name__, np.ones(self.num_envs, bool), None
         for time in range(num_steps):
             if done.any():
                 yield (fresh := _Moment(f"{name}.reset", *self.start(env, key, time)))
-            state, step, is_inside = self.advance(env, key, time, done, fresh.state, state or fresh.state)
+            begun = fresh.state, fresh.step.obs
+            state, step, is_inside = self.advance(env, key, time, done, begun, going_on or begun)
+            going_on = state, step.obs
             yield _Moment(f"{name}.step", state, step, is_inside)
             done = np.asarray(step.terminated) | np.asarray(step.truncated)
 
 
-def _check_values(moments: Iterator[_Moment]) -> list[EnvState]:
+def _check_values(env: Env, moments: Iterator[_Moment]) -> list[EnvState]:
     """Gives some of the states on the way: the first, the last, and one that ends an episode."""
     kept: dict[str, tuple[EnvState, Any]] = {}
     for source, state, step, is_inside in moments:
@@ -238,10 +249,24 @@ def _check_values(moments: Iterator[_Moment]) -> list[EnvState]:
                 f"{source} gave the observation {_shown(trees.take(step.obs, copy))} after {state.time[copy]} steps, "
                 "which is outside its observation_space."
             )
+        _check_mask(env, source, state, step)
         kept["last" if kept else "first"] = state, 0
         if np.asarray(step.terminated).any():
             kept["ending"] = state, np.asarray(step.terminated).argmax()
     return [trees.take(jax.device_get(state), copy) for state, copy in kept.values()]
+
+
+def _check_mask(env: Env, source: str, state: EnvState, step: Step) -> None:
+    if (mask := action_mask(step.obs)) is None:
+        return
+    given = np.asarray(step.obs[ACTION_MASK])
+    require(given == np.asarray(mask), f"{source} gave an action_mask with entries other than 0 and 1.")
+    may_go_on = np.asarray(has_legal_action(env.action_space, mask))
+    for copy in np.flatnonzero(~(may_go_on | np.asarray(step.terminated) | np.asarray(step.truncated))):
+        raise InputError(
+            f"{source} gave an action_mask with no legal action after {state.time[copy]} steps, "
+            "but the episode does not end there."
+        )
 
 
 def _shown(value: Any) -> str:

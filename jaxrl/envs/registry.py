@@ -14,9 +14,10 @@ from jaxrl.envs.classic.cartpole import CartPole
 from jaxrl.envs.classic.catch import Catch
 from jaxrl.envs.classic.mountain_car import MountainCar, MountainCarContinuous
 from jaxrl.envs.classic.pendulum import Pendulum
+from jaxrl.envs.gymnasium_arguments import translated
 from jaxrl.envs.tabular.bandits import Bandit, MaximizationBias
 from jaxrl.envs.tabular.chains import Corridor, RandomWalk
-from jaxrl.envs.tabular.gridworld import GridWorld
+from jaxrl.envs.tabular.gridworld import MAP_FILES, GridWorld
 from jaxrl.envs.tabular.maze import Maze
 from jaxrl.envs.tabular.t_maze import TMaze
 from jaxrl.envs.tabular.taxi import Taxi
@@ -25,7 +26,7 @@ from jaxrl.envs.wrappers.discretize import Discretize
 
 
 def _grid(file_name: str, kind: type[GridWorld] = GridWorld, **settings: Any) -> Callable[[], Env]:
-    return functools.partial(kind.from_file, Path(__file__).parent / "tabular" / "map_files" / file_name, **settings)
+    return functools.partial(kind.from_file, MAP_FILES / file_name, **settings)
 
 
 ENVIRONMENTS: dict[str, Callable[[], Env]] = {
@@ -64,6 +65,8 @@ EnvLike = Env | str | os.PathLike[str]
 def make(env: EnvLike, /, **settings: Any) -> Env:
     """A built-in environment by name, or the gridworld in a map file, with some settings changed.
 
+    It also takes Gymnasium's `max_episode_steps`, and for a gridworld the arguments of its FrozenLake, such as `desc`.
+
     >>> make("CartPole-v1", length=0.7)
     CartPole(length=0.7)
     """
@@ -77,4 +80,4 @@ def make(env: EnvLike, /, **settings: Any) -> Env:
         built = GridWorld.from_file(env)
     else:
         raise unknown("environment", env, ENVIRONMENTS)
-    return built.replace(**settings) if settings else built
+    return built.replace(**translated(built, settings)) if settings else built

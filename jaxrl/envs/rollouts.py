@@ -14,11 +14,12 @@ from jaxrl.core.errors import whole_number
 from jaxrl.core.settings import INT32_MAX, require
 from jaxrl.envs.base import Env
 from jaxrl.envs.batch import EnvBatch, Transition
+from jaxrl.envs.masks import random_action
 from jaxrl.envs.registry import EnvLike, make
 
 
 class EpisodeStats(NamedTuple):
-    """The episodes that ended during a rollout. The means are NaN if none did."""
+    """The episodes that ended during a rollout. The means are NaN unless every copy ended one."""
 
     episodes: Array
     mean_return: Array
@@ -31,7 +32,7 @@ def rollout(
     """Every transition of `num_envs` copies over `num_steps` steps, each field as [time, env, ...].
 
     `policy` is a `jaxrl.Policy`, which samples its actions unless `greedy`; a function of one observation and a
-    key; or None for uniformly random actions. Copies are reset as they finish.
+    key; or None for uniformly random legal actions. Copies are reset as they finish.
     """
     return _kept(*_arguments(env, policy, key, num_envs, greedy), whole_number("num_steps", num_steps, 1, INT32_MAX))
 
@@ -41,7 +42,8 @@ def rollout_stats(
 ) -> EpisodeStats:
     """The same steps as `rollout`, keeping only totals, so that memory does not grow with `num_steps`.
 
-    Episodes still running at the end are left out, which favours short ones; `jaxrl.evaluate` has no such bias.
+    Each copy's finished episodes are averaged first, so a copy that happens on many short ones counts no more than
+    the others. If some copy ends no episode, the rollout was too short to tell the means, and they are NaN.
     """
     if not isinstance(num_steps, jax.core.Tracer):
         num_steps = whole_number("num_steps", num_steps, 1, INT32_MAX)
@@ -74,8 +76,9 @@ def _summed(env: Env, policy: Any, key: Array, num_envs: int, greedy: bool, num_
 
     zeros = jnp.zeros(num_envs, jnp.int32), jnp.zeros(num_envs, jnp.float32)
     (envs, _), (episodes, returns) = jax.lax.fori_loop(0, num_steps, add_step, (start, zeros))
-    count = episodes.sum(dtype=jnp.float32)
-    return EpisodeStats(count, returns.sum() / count, (num_steps - envs.state.time).sum(dtype=jnp.float32) / count)
+    # However many episodes a copy ends, they are exchangeable, so their mean is as unbiased as its first episode.
+    counts, lengths = episodes.astype(jnp.float32), num_steps - envs.state.time
+    return EpisodeStats(counts.sum(), (returns / counts).mean(), (lengths / counts).mean())
 
 
 def _stepper(env: Env, policy: Any, key: Array, num_envs: int, greedy: bool) -> tuple[Any, Callable[..., Any]]:
@@ -89,8 +92,8 @@ def _stepper(env: Env, policy: Any, key: Array, num_envs: int, greedy: bool) -> 
     def act(memory: Any, obs: Any, key: Array) -> tuple[Any, Any]:
         if is_policy:
             return policy.act(memory, obs, None if greedy else key)
-        each = jax.random.split(key, num_envs)
-        return (), jax.vmap(env.action_space.sample)(each) if policy is None else jax.vmap(policy)(obs, each)
+        choose = functools.partial(random_action, env.action_space) if policy is None else policy
+        return (), jax.vmap(choose)(obs, jax.random.split(key, num_envs))
 
     def advance(walkers: tuple[EnvBatch, Any], time: Array) -> tuple[tuple[EnvBatch, Any], Transition]:
         envs, memory = walkers

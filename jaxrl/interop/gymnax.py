@@ -63,7 +63,7 @@ class GymnaxEnv(Env):
     limit_kind: ClassVar[str | None]  # "int" or "float"; None where the parameters hold no time limit
 
     def convert(self, name: str, value: Any) -> Any:
-        is_array = self.fields[name].types == {"Array"} and isinstance(value, list | tuple)
+        is_array = self.fields[name].types == {Array} and isinstance(value, list | tuple)
         return np.asarray(value) if is_array else super().convert(name, value)
 
     def replace(self, **changes: Any) -> Self:

@@ -1,13 +1,12 @@
 """A finite problem laid out for sweeping over all its states, and what its graph alone decides."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.short_axis import SHORT
+from jaxrl.core import short_axis
+from jaxrl.core.trees import until_unchanged
 from jaxrl.envs.tabular.finite import Tables
 
 
@@ -24,6 +23,9 @@ class Model(NamedTuple):
 
     @classmethod
     def of(cls, tables: Tables) -> "Model":
+        """A forbidden action becomes a copy of a legal one, which changes no value and needs no infinities."""
+        if tables.action_mask is not None:
+            tables = _with_stand_ins(tables, tables.action_mask)
         probability = tables.probability.T.astype(jnp.float64)
         probability /= probability.sum(0)  # a sum just above 1 would grow without end at γ = 1
         terminated = tables.terminated.T
@@ -53,7 +55,7 @@ class Model(NamedTuple):
         """For each pair, the mean of `values` over the next state; 0 where the episode ends."""
         following = values.at[self.next_state].get(mode="promise_in_bounds", wrap_negative_indices=False)
         terms = self.onward * following
-        return sum(terms[1:], terms[0]) if len(terms) <= SHORT else terms.sum(0)  # a short sum fuses; see short_axis
+        return sum(terms[1:], terms[0]) if len(terms) <= short_axis.SHORT else terms.sum(0)  # a short sum fuses
 
     def backup(self, values: Array, gamma: Array | float) -> Array:
         return self.reward + gamma * self.expect(values)
@@ -71,11 +73,20 @@ class Model(NamedTuple):
         return until_unchanged(lambda found: found | (pairs & self.may_enter(found)).any(0), states)
 
 
-def until_unchanged(update: Callable[[Array], Array], mask: Array) -> Array:
-    """The fixed point of an update that only ever grows a mask, or only ever shrinks it."""
+def stand_ins(action_mask: Array) -> Array:
+    """As [state, action]: each legal action itself, and for a forbidden one the first legal action of its state."""
+    first = short_axis.argmax(action_mask.astype(jnp.int32))
+    return jnp.where(action_mask, jnp.arange(action_mask.shape[-1], dtype=jnp.int32), first[:, None])
 
-    def step(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        new = update(carry[0])
-        return new, (new != carry[0]).any()
 
-    return jax.lax.while_loop(lambda carry: carry[1], step, (mask, jnp.asarray(True)))[0]
+def _with_stand_ins(tables: Tables, action_mask: Array) -> Tables:
+    actions = stand_ins(action_mask)[..., None]
+    probability, next_state, reward, terminated = (jnp.take_along_axis(x, actions, axis=1) for x in tables[:4])
+    is_over = ~action_mask.any(-1)[:, None, None]
+    return Tables(
+        jnp.where(is_over, 1, probability),
+        next_state,
+        jnp.where(is_over, 0, reward),
+        terminated | is_over,
+        tables.start,
+    )

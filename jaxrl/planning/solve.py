@@ -8,13 +8,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import short_axis
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import COUNT, FRACTION, Settings, require, setting
 from jaxrl.envs.registry import EnvLike, make
-from jaxrl.envs.tabular.finite import checked_policy, require_tables
+from jaxrl.envs.tabular.finite import (
+    Tables,
+    all_observations,
+    checked_policy,
+    has_only_forbidden,
+    legal_probabilities,
+    require_legal_policy,
+    require_no_dead_end,
+    require_tables,
+    table_shape,
+)
 from jaxrl.planning.iteration import Settled, hastiest, policy_evaluation, policy_iteration, value_iteration
-from jaxrl.planning.model import Model
+from jaxrl.planning.model import Model, stand_ins
 from jaxrl.planning.undiscounted import Prepared, prepare
 
 METHODS: dict[str, Callable[..., Settled]] = {"value-iteration": value_iteration, "policy-iteration": policy_iteration}
@@ -26,9 +37,12 @@ class Solution(NamedTuple):
     """Expected discounted returns when time is unlimited."""
 
     values: Array  # [state]
-    q: Array  # [state, action]
+    q: Array  # [state, action]; -inf for a forbidden action
     policy: Array  # [state]; or [state, action], if those were the probabilities given to `policy_values`
     start_value: Array  # the mean over the states that an episode starts in
+
+
+Planned = tuple[Solution, Array | None]  # with the dead ends, if the environment forbids actions
 
 
 class _Horizon(Settings):
@@ -43,7 +57,7 @@ def solve(
 
     `method` is "value-iteration" or "policy-iteration". At γ = 1 a state may be worth +inf or -inf; if the start is,
     that is an `InputError`. Under `jit` or `vmap` nothing can be raised, so the infinity is returned, and so is NaN
-    for values that have not settled in `max_sweeps` sweeps.
+    for values that have not settled in `max_sweeps` sweeps, or if an episode can be left with no legal action.
 
     >>> round(float(solve("Pits-v0", gamma=0.95).start_value), 5)
     0.68329
@@ -57,25 +71,28 @@ def policy_values(env: EnvLike, policy: Any = None, gamma: float = 0.99, *, max_
     """The exact values of following `policy` in a finite environment; infinite ones are treated as `solve` does.
 
     `policy` is an action for each state, probabilities of shape [state, action], a trained `Policy`, which acts
-    greedily, or None for uniformly random actions.
+    greedily, or None for uniformly random actions. Probabilities are shared out among the legal actions, and a state
+    in which the policy has none is an error.
     """
     finite = require_tables(make(env))
-    states, actions = finite.observation_space.n, finite.action_space.n
     if hasattr(policy, "check"):
         policy.check(finite)
-    table = policy(jnp.arange(states, dtype=jnp.int32)) if callable(policy) else policy
-    return _answer(functools.partial(_followed, checked_policy(table, states, actions)), finite, gamma, max_sweeps)
+    table = checked_policy(policy(all_observations(finite)) if callable(policy) else policy, *table_shape(finite))
+    require_legal_policy(table, finite.unwrapped)
+    return _answer(functools.partial(_followed, table), finite, gamma, max_sweeps)
 
 
-def _answer(plan: Callable[..., Solution], env: Any, gamma: float, max_sweeps: int) -> Solution:
+def _answer(plan: Callable[..., Planned], env: Any, gamma: float, max_sweeps: int) -> Solution:
     horizon, dtype = _Horizon(gamma=gamma, max_sweeps=max_sweeps), jnp.result_type(float)
     require(jnp.ndim(horizon.gamma) == 0, "gamma must be one number; use jax.vmap for several.")
     may_be_undiscounted = not isinstance(horizon.gamma, float) or horizon.gamma == 1
     # In 32 bits, sweeps stall at an error of 1e-7 / (1 - γ), and ties cannot be told from small losses.
     with jax.enable_x64(True):
-        solution = plan(env, horizon, may_be_undiscounted, dtype)
+        solution, dead_ends = plan(env, horizon, may_be_undiscounted, dtype)
     if isinstance(solution.start_value, jax.core.Tracer):
         return solution
+    if dead_ends is not None:
+        require_no_dead_end(env, dead_ends)
     require(
         ~jnp.isnan(solution.start_value), f"The values have not settled in {max_sweeps:,} sweeps; raise max_sweeps."
     )
@@ -86,7 +103,7 @@ def _answer(plan: Callable[..., Solution], env: Any, gamma: float, max_sweeps: i
 
 
 @functools.partial(jit, static_argnums=(0, 3, 4))
-def _optimal(method: str, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Solution:
+def _optimal(method: str, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Planned:
     tables = env.for_training(horizon.gamma).tables()
     problem = _prepared(Model.of(tables), horizon, may_be_undiscounted)
     values, settled = METHODS[method](problem.model, horizon.gamma, problem.guess, horizon.max_sweeps)
@@ -94,13 +111,18 @@ def _optimal(method: str, env: Any, horizon: _Horizon, may_be_undiscounted: bool
     q = problem.model.backup(values, horizon.gamma)
     slack = TIE * (jnp.abs(values) + (horizon.gamma == 1) * jnp.abs(values).max() / 100)
     policy = hastiest(problem.model, q >= q.max(0) - slack, problem.idle & (values <= slack))
-    return _solution(problem, settled, values, q + problem.infinite, policy, tables.start, dtype)
+    if tables.action_mask is not None:
+        policy = short_axis.pick(stand_ins(tables.action_mask), policy)
+    return _solution(problem, settled, values, q + problem.infinite, policy, tables, dtype)
 
 
 @functools.partial(jit, static_argnums=(3, 4))
-def _followed(policy: Array, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Solution:
+def _followed(policy: Array, env: Any, horizon: _Horizon, may_be_undiscounted: bool, dtype: Any) -> Planned:
     tables = env.for_training(horizon.gamma).tables()
-    model = Model.of(tables)
+    model, is_legal = Model.of(tables), None
+    if (mask := tables.action_mask) is not None:
+        is_legal = ~(has_only_forbidden(policy, mask) & ~env.unwrapped.resting()).any()
+        policy = legal_probabilities(policy.astype(jnp.float64), mask) if policy.ndim == 2 else policy
     problem = _prepared(model.following(policy), horizon, may_be_undiscounted)
     values, settled = policy_evaluation(problem.model, horizon.gamma, problem.guess, horizon.max_sweeps)
 
@@ -108,7 +130,7 @@ def _followed(policy: Array, env: Any, horizon: _Horizon, may_be_undiscounted: b
     for infinity in (-jnp.inf, jnp.inf):
         q = jnp.where(model.may_enter(problem.infinite == infinity), infinity, q)
     policy = policy.astype(dtype if policy.ndim == 2 else jnp.int32)
-    return _solution(problem, settled, values, q, policy, tables.start, dtype)
+    return _solution(problem, settled if is_legal is None else settled & is_legal, values, q, policy, tables, dtype)
 
 
 def _prepared(model: Model, horizon: _Horizon, may_be_undiscounted: bool) -> Prepared:
@@ -121,12 +143,16 @@ def _prepared(model: Model, horizon: _Horizon, may_be_undiscounted: bool) -> Pre
 
 
 def _solution(
-    problem: Prepared, settled: Array, values: Array, q: Array, policy: Array, start: Array, dtype: Any
-) -> Solution:
+    problem: Prepared, settled: Array, values: Array, q: Array, policy: Array, tables: Tables, dtype: Any
+) -> Planned:
+    start, dead_ends = tables.start, None
+    if tables.action_mask is not None:
+        dead_ends = tables.dead_ends()
+        q, settled = jnp.where(tables.action_mask.T, q, -jnp.inf), settled & ~dead_ends.any()
     values += problem.infinite
     starts = jnp.where(start > 0, start * values, 0)
     start_value = jnp.where(jnp.isposinf(starts).any(), jnp.inf, starts.sum() / start.sum())
     values, q, start_value = (
         jnp.where(settled & problem.settled, x, jnp.nan).astype(dtype) for x in (values, q.T, start_value)
     )
-    return Solution(values, q, policy, start_value)
+    return Solution(values, q, policy, start_value), dead_ends

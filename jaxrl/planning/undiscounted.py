@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core.trees import until_unchanged
 from jaxrl.planning.iteration import TOLERANCE, hastiest, repeat, value_iteration
-from jaxrl.planning.model import Model, until_unchanged
+from jaxrl.planning.model import Model
 
 SWEEPS_BETWEEN_PROOFS = 16
 

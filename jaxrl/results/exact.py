@@ -1,6 +1,7 @@
 """The exact worth of every run's policy, on environments that can be solved."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from jaxrl.core.compiling import jit
 from jaxrl.core.settings import require
 from jaxrl.engine.batching import group_by_signature, stack
 from jaxrl.envs.base import Env
-from jaxrl.envs.tabular.finite import require_tables
+from jaxrl.envs.tabular.finite import all_observations, require_tables, table_shape
 from jaxrl.envs.wrappers.grid_views import GridView
 from jaxrl.planning.solve import policy_values, solve
 from jaxrl.results.result import BaseResult
@@ -50,15 +51,15 @@ def exact_scores(result: BaseResult, gamma: float | None = None) -> pd.DataFrame
     for group in groups:
         agents, envs = stack([built[number] for number in group])
         first_agent, first_env = built[group[0]]
-        width = max(1, BATCH_PAIRS // _finite(first_env).observation_space.n // first_env.action_space.n)
+        width = max(1, BATCH_PAIRS // math.prod(table_shape(_finite(first_env))))
         # A γ that all share stays a number, which is exact, and spares the work that γ = 1 might need.
         shared = first_agent.gamma if (agents.gamma == agents.gamma[0]).all() else None
         optimum[group] = _in_batches(functools.partial(_optimum, shared), (agents, envs), width)
         for runs, arrays in _states(result, np.isin(owner, group)):
             rows = trees.take((agents, envs), np.searchsorted(group, owner[runs]))
             states = from_arrays(arrays, result.state(int(runs[0])))
-            for name, figures in _in_batches(functools.partial(_figures, shared), (*rows, states), width).items():
-                columns.setdefault(name, np.full(len(plan.seed), np.nan))[runs] = figures
+            for name, column in _in_batches(functools.partial(_columns, shared), (*rows, states), width).items():
+                columns.setdefault(name, np.full(len(plan.seed), np.nan))[runs] = column
 
     value, best = columns.pop("value"), optimum[owner]
     with np.errstate(invalid="ignore"):  # at γ = 1 both may be infinite
@@ -94,7 +95,7 @@ def _optimum(gamma: float | None, agent: Agent, env: Env) -> Array:
     return solve(_finite(env), agent.gamma if gamma is None else gamma).start_value
 
 
-def _figures(gamma: float | None, agent: Agent, env: Env, state: Any) -> dict[str, Array]:
+def _columns(gamma: float | None, agent: Agent, env: Env, state: Any) -> dict[str, Array]:
     finite = _finite(env)
     exact = policy_values(finite, _written_out(agent, env, state), agent.gamma if gamma is None else gamma)
     if not isinstance(agent, Prediction):
@@ -107,12 +108,10 @@ def _written_out(agent: Agent, env: Env, state: Any) -> Array:
     """What a run's policy does in every state."""
     policy: Any = agent.policy(state)
     require(not jax.tree.leaves(policy.init()), f"The policy of {type(agent).__name__} has memory, so no exact value.")
+    obs = all_observations(env)
     if isinstance(agent, Prediction):
-        return policy.probabilities
-    obs = jnp.arange(_finite(env).observation_space.n, dtype=jnp.int32)
-    if isinstance(env, GridView):
-        obs = jax.vmap(env.image)(*jnp.divmod(obs, env.cells.shape[1]))
-    return policy(obs)
+        return policy.weights(obs)
+    return policy(jax.vmap(env.observe)(obs) if isinstance(env, GridView) else obs)
 
 
 @jit

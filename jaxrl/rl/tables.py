@@ -1,4 +1,7 @@
-"""Reading and updating a table from many copies of an environment at once."""
+"""Reading and updating a table from many copies of an environment at once.
+
+A cell is a position in the flattened table, such as `state * actions + action`. Indices are trusted to be in range.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -11,17 +14,23 @@ IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices"
 
 
 def rows(table: Array, states: Array) -> Array:
+    """`table[states]`: a table [state, ...] and integers [copy] give [copy, ...]."""
     return table.at[states].get(**IN_RANGE)
 
 
 def entries(table: Array, cells: Array) -> Array:
+    """The entries of a table of any shape at `cells` [copy], as [copy]."""
     return rows(table.ravel(), cells)
 
 
 def add_mean(table: Array, cells: Array, changes: Array, where: Array | None = None) -> Array:
-    """Add each change to its cell, which is a position in the flattened table; with `where`, only those marked.
+    """Add each change to its cell. Copies that meet in one cell add their mean, whatever their order or number.
 
-    Copies that meet in one cell add their mean, whatever their order or number.
+    Args:
+        table: An array of any shape, which the result has too.
+        cells: Integers, [copy].
+        changes: What to add, [copy].
+        where: Booleans, [copy], that mark the copies which count; None for all.
     """
     if len(cells) > 1:
         changes /= _collisions(cells if where is None else jnp.where(where, cells, table.size), table.size + 1)
@@ -30,7 +39,10 @@ def add_mean(table: Array, cells: Array, changes: Array, where: Array | None = N
 
 
 def count(counts: Array, cells: Array, where: Array | None = None) -> Array:
-    """Add one to each cell, however many copies meet in it. Counts are floats, which stall rather than wrap."""
+    """Add one to each cell, however many copies meet in it. The arguments are those of `add_mean`.
+
+    Counts are floats, which stall rather than wrap.
+    """
     if len(cells) == 1:
         return add_mean(counts, cells, jnp.ones(1), where)
     raised = entries(counts, cells) + (1 if where is None else where)
@@ -38,30 +50,38 @@ def count(counts: Array, cells: Array, where: Array | None = None) -> Array:
 
 
 class Table(NamedTuple):
-    """Values, and the size of the steps that they learn by: `learning_rate / updates ** decay`."""
+    """Values, and the size of the steps that they learn by: `learning_rate / updates ** decay`.
+
+    A decay above 0.5 and at most 1 meets the conditions for convergence (Robbins and Monro, 1951).
+
+    >>> Table(jnp.zeros(3), None, 0.5, None).update_to(jnp.array([1]), jnp.array([4.0])).values
+    Array([0., 2., 0.], dtype=float32)
+    """
 
     values: Array
     updates: Array | None  # how often each entry has moved; None if steps do not decay
-    learning_rate: Any
-    decay: Any
+    learning_rate: Array | float
+    decay: Array | float | None
 
     def counted(self, cells: Array, where: Array | None = None) -> "Table":
+        """The table with one more update counted in each of `cells` [copy], if it counts them."""
         return self if self.updates is None else self._replace(updates=count(self.updates, cells, where))
 
-    def step_size(self, cells: Array | None = None) -> Any:
-        """For these cells, or for the whole table."""
-        if self.updates is None:
+    def step_size(self, cells: Array | None = None) -> Array | float:
+        """The step size for `cells` [copy], or for the whole table."""
+        if self.updates is None or self.decay is None:
             return self.learning_rate
         updates = self.updates if cells is None else entries(self.updates, cells)
         return self.learning_rate * jnp.exp(-self.decay * jnp.log(jnp.maximum(updates, 1)))
 
-    def moved(self, cells: Array, errors: Array, where: Array | None = None) -> "Table":
-        """The table after each cell has taken one step along its error."""
+    def update(self, cells: Array, errors: Array, where: Array | None = None) -> "Table":
+        """The table after each cell has taken one step along its error. All the arguments are [copy]."""
         table = self.counted(cells, where)
         return table._replace(values=add_mean(self.values, cells, table.step_size(cells) * errors, where))
 
-    def moved_toward(self, cells: Array, targets: Array, where: Array | None = None) -> "Table":
-        return self.moved(cells, targets - entries(self.values, cells), where)
+    def update_to(self, cells: Array, targets: Array, where: Array | None = None) -> "Table":
+        """The table after each cell has taken one step toward its target. All the arguments are [copy]."""
+        return self.update(cells, targets - entries(self.values, cells), where)
 
 
 def _collisions(cells: Array, size: int) -> Array:

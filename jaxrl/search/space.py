@@ -7,11 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxrl.core.errors import InputError, unknown, whole_number
-from jaxrl.core.settings import FINITE, require
+from jaxrl.core.settings import FINITE, plain, require
 from jaxrl.engine.plan import Span
 
 MAX_RUNS = 10_000_000
@@ -56,14 +55,15 @@ def log_uniform(low: float, high: float, integer: bool = False) -> Interval:
 
 
 def choice(*values: Any) -> Choice:
-    """One of `values`, which may also be given as one list."""
-    listed = tuple(values[0]) if len(values) == 1 and isinstance(values[0], list | tuple | range) else values
-    require(len(listed) > 0, "choice needs at least one value.")
-    return Choice(listed)
+    """One of `values`, which may also be given as one list, array or other collection."""
+    options = _items(values[0] if len(values) == 1 else values)
+    require(len(options) > 0, "choice needs at least one value.")
+    return Choice(tuple(options))
 
 
 def _interval(low: float, high: float, is_log: bool, is_whole: bool) -> Interval:
-    are_numbers = all(isinstance(end, int | float | np.number) and FINITE.holds(end) for end in (low, high))
+    low, high = plain(low), plain(high)
+    are_numbers = all(isinstance(end, int | float) and FINITE.holds(end) for end in (low, high))
     require(are_numbers and low < high, f"A range needs two finite numbers, the lower first, not {low!r} and {high!r}.")
     require(not is_log or low > 0, f"log_uniform needs a low above 0, not {low}.")
     require(not is_whole or low % 1 == high % 1 == 0, f"An integer range needs whole ends, not {low} and {high}.")
@@ -83,10 +83,10 @@ def expand(space: SearchSpace, samples: int | None, sampler: str, seed: int, cop
         require(is_list, "A search space is a dictionary of settings, or a list of configurations.")
         require(samples is None, "samples has no effect on a list of configurations.")
         _require_size(len(space), copies)
-        return [dict(settings) for settings in space]
+        return [{name: plain(value) for name, value in settings.items()} for settings in space]
 
     drawn = {name: values for name, values in (space or {}).items() if isinstance(values, Interval | Choice)}
-    grid = {name: _listed(name, values) for name, values in (space or {}).items() if name not in drawn}
+    grid = {name: listed(name, values) for name, values in (space or {}).items() if name not in drawn}
     require(samples is not None or not drawn, f"Say how many values of {', '.join(drawn)} to draw, with samples.")
     require(samples is None or bool(drawn), "samples needs a setting from uniform, log_uniform or choice.")
     count = 1 if samples is None else whole_number("samples", samples)
@@ -102,7 +102,7 @@ def expand(space: SearchSpace, samples: int | None, sampler: str, seed: int, cop
 def as_distributions(space: Mapping[str, Any]) -> dict[str, Interval | Choice]:
     """The space with nothing left to cross: each list, and each single value, becomes a choice."""
     return {
-        name: values if isinstance(values, Interval | Choice) else Choice(tuple(_listed(name, values)))
+        name: values if isinstance(values, Interval | Choice) else Choice(tuple(listed(name, values)))
         for name, values in space.items()
     }
 
@@ -115,8 +115,8 @@ def spans(space: SearchSpace, configurations: Iterable[Mapping[str, Any]]) -> di
             if type(value) in (int, float):
                 numbers.setdefault(name, set()).add(value)
     seen = {name: (min(values), max(values)) for name, values in numbers.items() if len(values) > 1}
-    listed = {name: Span(low, high, 0 < 10 * low <= high) for name, (low, high) in seen.items()}
-    return listed | stated_spans(space)
+    spanned = {name: Span(low, high, 0 < 10 * low <= high) for name, (low, high) in seen.items()}
+    return spanned | stated_spans(space)
 
 
 def stated_spans(space: SearchSpace) -> dict[str, Span]:
@@ -125,15 +125,36 @@ def stated_spans(space: SearchSpace) -> dict[str, Span]:
     return {name: one.span for name, one in named.items() if isinstance(one, Interval)}
 
 
-def _listed(name: str, values: Any) -> Sequence[Any]:
-    if isinstance(values, np.ndarray | jax.Array):
-        values = np.atleast_1d(values).tolist()
+def listed(name: str, values: Any) -> Sequence[Any]:
+    """The values of one setting in a grid: the items of any collection, or else the one value given."""
     if name == "hidden" and isinstance(values, tuple) and all(isinstance(size, int) for size in values):
         return [values]  # one network, as everywhere else, and not a choice of widths
-    if not isinstance(values, list | tuple | range):
+    items = _items(values)
+    require(len(items) > 0, f"There are no values for {name}.")
+    return items
+
+
+def _items(values: Any) -> Sequence[Any]:
+    if isinstance(values, range):
+        return values
+    if hasattr(values, "__array__"):  # iterating a Series would widen its float32
+        return [_unpacked(row) for row in np.atleast_1d(values)]
+    # An Optax optimiser is a named tuple.
+    is_one = isinstance(values, str | bytes | Mapping) or hasattr(values, "_fields") or callable(values)
+    if is_one or not isinstance(values, Iterable):
         return [values]
-    require(len(values) > 0, f"There are no values for {name}.")
-    return values
+    items = [plain(item) for item in itertools.islice(values, MAX_CONFIGURATIONS + 1)]  # a generator may never end
+    require(len(items) <= MAX_CONFIGURATIONS, f"A setting has more values than the limit of {MAX_CONFIGURATIONS:,}.")
+    return sorted(items, key=_rank) if isinstance(values, set | frozenset) else items
+
+
+def _unpacked(row: Any) -> Any:
+    return [_unpacked(item) for item in row] if isinstance(row, np.ndarray) and row.ndim else plain(row)
+
+
+def _rank(value: Any) -> tuple[bool, Any]:
+    """An order for a set, whose own changes from one process to the next."""
+    return (False, value) if isinstance(value, int | float) else (True, repr(value))
 
 
 def _require_size(configurations: int, copies: int) -> None:

@@ -50,8 +50,19 @@ def test_thousands_of_copies_run_apart(cartpoles):
 
 def test_stats_total_the_same_steps(cartpoles):
     stats, done = jaxrl.rollout_stats("CartPole-v1", None, KEY, num_envs=4096, num_steps=64), cartpoles.done
-    expected = done.sum(), cartpoles.episode_return[done].mean(), cartpoles.episode_length[done].mean()
-    np.testing.assert_allclose(stats, expected, rtol=1e-5)
+    assert stats.episodes == done.sum()
+    assert not done.any(0).all() and np.isnan(stats.mean_return) and np.isnan(stats.mean_length)
+
+
+def test_stats_do_not_favour_short_episodes():
+    """Half of the episodes take 1 step and half take 10, so the mean is 5.5."""
+    chances = np.eye(11, k=1)
+    chances[0, [1, 10]] = 0.5
+    env = jaxrl.MDP.from_dense(chances[:, None], np.full(11, 2.0), terminal=np.arange(11) == 10)
+    t, stats = (run(env, None, KEY, num_envs=8192, num_steps=15) for run in (jaxrl.rollout, jaxrl.rollout_stats))
+    assert stats.episodes == t.done.sum() and t.episode_length[t.done].mean() < 4.5
+    assert stats.mean_length == pytest.approx(5.5, abs=0.15)
+    assert stats.mean_return == pytest.approx(2 * stats.mean_length)
 
 
 def test_the_memory_of_stats_does_not_grow_with_steps():

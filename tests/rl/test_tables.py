@@ -8,7 +8,7 @@ from jaxrl.rl import tables
 
 @jax.jit
 def moved(values, cells, targets, where=None):
-    return tables.Table(values, None, 0.5, None).moved_toward(cells, targets, where).values
+    return tables.Table(values, None, 0.5, None).update_to(cells, targets, where).values
 
 
 def test_a_thousand_copies_in_one_cell_take_one_step_in_any_order():
@@ -32,7 +32,7 @@ def test_each_cell_moves_toward_the_mean_of_its_marked_targets(copies, size):
 @pytest.mark.parametrize("copies", [1, 3])
 def test_steps_of_one_over_n_give_the_plain_mean(copies):
     def add(table, target):
-        return table.moved_toward(jnp.ones(copies, int), target), None
+        return table.update_to(jnp.ones(copies, int), target), None
 
     targets = np.random.default_rng(2).normal(size=(50, copies))
     table, _ = jax.lax.scan(add, tables.Table(jnp.full(2, 9.0), jnp.zeros(2), 1.0, 1.0), targets)

@@ -14,5 +14,5 @@ class MonteCarlo(TableControl, WholeReturns):
 
     def iterate(self, env: Env, state: TableState, key: Array, clock: Clock) -> tuple[TableState, Metrics]:
         envs, step = self.act(env, state, key, clock)
-        if_cut_short = self.expected_value(state, step.next_obs, clock)
-        return self.learn(state, envs, step, if_cut_short, clock)
+        next_q = self.expected_value(state, step.next_obs, clock)  # it counts only where an episode is cut short
+        return self.learn(state, envs, step, next_q, clock)

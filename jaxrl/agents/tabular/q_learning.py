@@ -18,5 +18,5 @@ class QLearning(TableControl, TemporalDifference):
 
     def iterate(self, env: Env, state: TableState, key: Array, clock: Clock) -> tuple[TableState, Metrics]:
         envs, step = self.act(env, state, key, clock)
-        best_next = short_axis.maximum(self.values(state, step.next_obs))
-        return self.learn(state, envs, step, best_next, clock, greedy=True)
+        next_q = short_axis.maximum(self.values(state, step.next_obs))
+        return self.learn(state, envs, step, next_q, clock, greedy=True)

@@ -26,9 +26,9 @@ class Sarsa(TableControl, TemporalDifference):
         envs, step = state.envs.step(env, step_key, jnp.where(state.action == UNDECIDED, first_action, state.action))
 
         next_action = self.explore(next_key, state, step.next_obs, clock)
-        next_value = short_axis.pick(self.values(state, step.next_obs), next_action)
+        next_q = short_axis.pick(self.values(state, step.next_obs), next_action)
         state = state._replace(action=jnp.where(step.done, UNDECIDED, next_action))
-        return self.learn(state, envs, step, next_value, clock)
+        return self.learn(state, envs, step, next_q, clock)
 
     def learned(self, state: TableState) -> TableState:
         return super().learned(state._replace(action=None))

@@ -2,22 +2,26 @@
 
 import io
 import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.core.compiling import materialize
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import FRACTION, require, setting, static
 from jaxrl.envs.base import EnvState
-from jaxrl.envs.spaces import Discrete
+from jaxrl.envs.spaces import Discrete, Space
 from jaxrl.envs.tabular.finite import FiniteEnv, Outcome
 from jaxrl.envs.tabular.maps import CLIFF, GOAL, PIT, SYMBOLS, WALL, Map, parse_map, read_map_file
 
 if TYPE_CHECKING:
     from jaxrl.envs.drawing.canvas import Canvas
 
+MAP_FILES = Path(__file__).with_name("map_files")
 COMPASS = "URDL"
 COLORS = {".": "light", "S": "#c9dcf1", "#": "ink", "C": "purple", "G": "green", "X": "red"}
 
@@ -40,6 +44,15 @@ class GridWorld(FiniteEnv):
     cliff_reward: float = setting(-100.0, "Reward for stepping off a cliff.")
     actions: str = static(COMPASS, "The direction of each action: the letters U, R, D and L in any order.")
 
+    setting_hints: ClassVar[Mapping[str, str]] = {
+        **FiniteEnv.setting_hints,
+        "desc": "use map",
+        "map_name": "use map, or the environment FrozenLake8x8-v1",
+        "is_slippery": "use slip, which is 0 on firm ground and 2/3 on ice",
+        "success_rate": "use slip, which is 1 - success_rate",
+        "reward_schedule": "use goal_reward, pit_reward and step_reward",
+    }
+
     if TYPE_CHECKING:
 
         def __init__(self, map: str | Map, **settings: Any) -> None: ...
@@ -60,14 +73,12 @@ class GridWorld(FiniteEnv):
     def convert(self, name: str, value: Any) -> Any:
         if name != "map" or isinstance(value, Map):
             return self._clean(name, value)
-        if isinstance(value, list | tuple) and all(isinstance(row, str) for row in value):
-            value = "\n".join(value)
-        if not isinstance(value, str):
+        if (text := _as_text(value, "\n")) is None:
             raise InputError(f"A map is text, not {value!r}; GridWorld.from_file reads a file.")
-        return parse_map(value)
+        return parse_map(text)
 
     @property
-    def observation_space(self) -> Discrete:
+    def observation_space(self) -> Space:
         return Discrete(self.map.cells.size)
 
     @property
@@ -123,3 +134,12 @@ class GridWorld(FiniteEnv):
         pixels, file = self.render(start, size=min(40 * max(self.map.cells.shape), 600)), io.BytesIO()
         Image.fromarray(pixels).save(file, "PNG")
         return file.getvalue()
+
+
+def _as_text(cells: Any, separator: str = "") -> str | None:
+    """Text, or a list or array of rows, each of which is text or a list of letters. None for anything else."""
+    if isinstance(cells, str | bytes):
+        return cells if isinstance(cells, str) else cells.decode(errors="replace")
+    cells = cells.tolist() if isinstance(cells, np.ndarray) and cells.ndim else cells
+    parts = [_as_text(part) for part in cells] if isinstance(cells, list | tuple) else [None]
+    return None if None in parts else separator.join(filter(None, parts))

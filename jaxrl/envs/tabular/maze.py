@@ -18,6 +18,8 @@ SIDES = Range(3, 1999)
 class Maze(GridWorld):
     """A `GridWorld` with exactly one route between any two cells, from the top left corner to the bottom right.
 
+    Observation, action, reward and ending: as in `GridWorld`.
+
     Mazes of one size share a compiled program, so `env.seed` can be swept.
     """
 

@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxrl.core import keys, short_axis
 from jaxrl.core.settings import require, setting
-from jaxrl.envs.spaces import Discrete
-from jaxrl.envs.tabular.finite import FiniteEnv, Outcome, Tables, as_array, require_probabilities
+from jaxrl.envs.masks import STATE
+from jaxrl.envs.spaces import ACTION_MASK, Box, Dict, Discrete, Space
+from jaxrl.envs.tabular.finite import FiniteEnv, Outcome, Tables, as_array, observation, require_probabilities
 
 if TYPE_CHECKING:
     from jaxrl.envs.drawing.canvas import Canvas
@@ -21,6 +22,11 @@ class MDP(FiniteEnv):
 
     Each action in each state has a few branches. `next_state`, `reward` and `terminated` are broadcast against
     `probability`, which is [state, action, branch].
+
+    Observation: the state's number. With `action_mask`, a dictionary of that `state` and its row of the mask.
+    Action: a number that indexes the second axis of the arrays.
+    Reward: that of the branch taken.
+    Ending: a branch that is `terminated`.
     """
 
     probability: Any = setting(doc="The probability of each branch, as [state, action, branch].")
@@ -28,12 +34,16 @@ class MDP(FiniteEnv):
     reward: Any = setting(doc="The reward of each branch.")
     terminated: Any = setting(False, "Whether each branch ends the episode.")
     start: Any = setting(0, "The first state, or a probability for each state.")
+    action_mask: Any = setting(None, "Whether each action is legal, as [state, action]; none if all are.")
 
     @classmethod
-    def from_dense(cls, transitions: Any, rewards: Any, terminal: Any = None, **settings: Any) -> Self:
+    def from_dense(
+        cls, transitions: Any, rewards: Any, terminal: Any = None, *, action_mask: Any = None, **settings: Any
+    ) -> Self:
         """From `transitions[state, action, next_state]`, and rewards by [state], [state, action] or all three.
 
-        `terminal` marks, for each state, whether entering it ends the episode.
+        `terminal` marks, for each state, whether entering it ends the episode. `action_mask[state, action]` marks
+        the legal actions; the rows of the others may be all zeros.
 
         >>> MDP.from_dense([[[0.5, 0.5]], [[0, 1]]], [1, 0], terminal=[False, True]).action_space
         Discrete(n=1)
@@ -50,12 +60,16 @@ class MDP(FiniteEnv):
         )
         ends = np.zeros(len(dense), bool) if terminal is None else as_array("terminal", terminal)
         require(ends.shape == shape[:1] and ends.dtype == bool, "terminal must be True or False for each state.")
-        arrays: Any = jnp if any(isinstance(x, jax.core.Tracer) for x in (dense, rewards, ends)) else np
+        is_unused, states = ends[:, None, None], np.arange(len(dense), dtype=np.int32)
+        if action_mask is not None:
+            action_mask = _as_mask(action_mask)
+            _require_mask_shape(action_mask, shape)
+            is_unused = is_unused | ~action_mask[..., None]
+        arrays: Any = jnp if any(isinstance(x, jax.core.Tracer) for x in (dense, rewards, is_unused)) else np
 
-        # Whatever a terminal state's own rows say, even if that is nothing, it stays where it is and pays 0.
-        is_terminal, states = ends[:, None, None], np.arange(len(dense), dtype=np.int32)
-        dense = arrays.where(is_terminal, states[:, None, None] == states, dense)
-        rewards = arrays.where(is_terminal, 0, rewards.reshape(rewards.shape + (1,) * (3 - rewards.ndim)))
+        # Whatever the rows of a terminal state or a forbidden action say, it stays where it is and pays 0.
+        dense = arrays.where(is_unused, states[:, None, None] == states, dense)
+        rewards = arrays.where(is_unused, 0, rewards.reshape(rewards.shape + (1,) * (3 - rewards.ndim)))
         require_probabilities("transitions", dense)
         successors = np.broadcast_to(states, shape)
         if arrays is np:  # traced arrays cannot tell which branches to leave out
@@ -64,16 +78,28 @@ class MDP(FiniteEnv):
             arrays.take_along_axis(arrays.broadcast_to(x, shape), successors, -1) for x in (dense, rewards)
         )
         return cls(
-            probability=probability, next_state=successors, reward=reward, terminated=ends[successors], **settings
+            probability=probability,
+            next_state=successors,
+            reward=reward,
+            terminated=ends[successors],
+            action_mask=action_mask,
+            **settings,
         )
 
     def convert(self, name: str, value: Any) -> Any:
+        if name == "action_mask":
+            return None if value is None else _as_mask(value)
         return as_array(name, value) if name in Tables._fields else super().convert(name, value)
 
     def validate(self) -> None:
         shape = self.probability.shape
         require(len(shape) == 3 and 0 not in shape, f"probability must be [state, action, branch], not {shape}.")
-        require_probabilities("probability", self.probability)
+        probability = self.probability
+        if self.action_mask is not None:
+            _require_mask_shape(self.action_mask, shape)
+            is_legal = self.action_mask[..., None]
+            probability = probability * is_legal + ~is_legal / shape[2]  # a forbidden action needs no branches
+        require_probabilities("probability", probability)
         for name in ("next_state", "reward", "terminated"):
             given = getattr(self, name).shape
             fits = given == () or (len(given) == 3 and all(size in (1, full) for size, full in zip(given, shape)))
@@ -86,8 +112,11 @@ class MDP(FiniteEnv):
             require_probabilities("start", self.start)
 
     @property
-    def observation_space(self) -> Discrete:
-        return Discrete(self.probability.shape[0])
+    def observation_space(self) -> Space:
+        states, actions, _ = self.probability.shape
+        if self.action_mask is None:
+            return Discrete(states)
+        return Dict({STATE: Discrete(states), ACTION_MASK: Box(0, 1, (actions,), bool)})
 
     @property
     def action_space(self) -> Discrete:
@@ -95,14 +124,17 @@ class MDP(FiniteEnv):
 
     def start_probabilities(self) -> Array:
         start = jnp.asarray(self.start)
-        return (start if start.ndim else jnp.arange(self.observation_space.n) == start).astype(float)
+        return (start if start.ndim else jnp.arange(len(self.probability)) == start).astype(float)
 
-    def reset(self, key: Array) -> tuple[Array, Array]:
+    def reset(self, key: Array) -> tuple[Array, Any]:
         if np.ndim(self.start):
             state = short_axis.draw(self.start_probabilities(), keys.uniform(keys.fast_key(key)))
         else:
             state = jnp.asarray(self.start, jnp.int32)
-        return state, state
+        return state, observation(self, state)
+
+    def legal_actions(self, state: Array) -> Array | None:
+        return None if self.action_mask is None else jnp.asarray(self.action_mask)[state]
 
     def branches(self, state: Array, action: Array) -> Array:
         return jnp.asarray(self.probability, float)[state, action]
@@ -113,11 +145,13 @@ class MDP(FiniteEnv):
 
     def draw(self, canvas: "Canvas", state: Array) -> None:
         """The states on a circle, clockwise from the top, with an arrow to each that the current one can lead to."""
-        count = self.observation_space.n
+        count = len(self.probability)
         angles = 2 * np.pi * np.arange(count) / count
         places, radius = np.stack([np.sin(angles), np.cos(angles)], -1), min(0.15, 2.5 / count)
         canvas.view(-1.25, 1.25, -1.25, 1.25)
-        successors = np.broadcast_to(self.next_state, self.probability.shape)[state][self.probability[state] > 0]
+        is_legal = True if self.action_mask is None else self.action_mask[state, :, None]
+        is_possible = is_legal & (self.probability[state] > 0)
+        successors = np.broadcast_to(self.next_state, self.probability.shape)[state][is_possible]
         for other in np.setdiff1d(successors, state):
             way = places[other] - places[state]
             canvas.arrow(places[state], places[other] - radius * way / np.linalg.norm(way), "gray")
@@ -129,3 +163,15 @@ class MDP(FiniteEnv):
 
     def __repr__(self) -> str:
         return f"MDP({' x '.join(map(str, np.shape(self.probability)))})"
+
+
+def _as_mask(value: Any) -> Any:
+    mask = as_array("action_mask", value)
+    require((mask == 0) | (mask == 1), "action_mask must hold True or False for each action of each state.")
+    return mask.astype(bool)
+
+
+def _require_mask_shape(mask: Any, shape: tuple[int, ...]) -> None:
+    require(
+        mask.shape == shape[:2], f"action_mask must be [state, action], of the shape {shape[:2]}, not {mask.shape}."
+    )

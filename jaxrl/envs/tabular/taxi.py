@@ -1,6 +1,7 @@
 """Fetch a passenger and deliver them (Dietterich, 2000)."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -53,6 +54,11 @@ class Taxi(FiniteEnv):
     max_steps: int | None = setting(200, "Steps after which an episode is truncated.", COUNT)
     is_rainy: bool = static(False, "Whether a move can skid to either side.")
     rainy_probability: float = setting(RAINY_PROBABILITY, "In the rain, the probability of not skidding.", FRACTION)
+
+    setting_hints: ClassVar[Mapping[str, str]] = {
+        **FiniteEnv.setting_hints,
+        **dict.fromkeys(("fickle_passenger", "fickle_probability"), "this passenger keeps to one destination"),
+    }
 
     def validate(self) -> None:
         require(

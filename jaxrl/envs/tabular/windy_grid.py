@@ -16,6 +16,8 @@ class WindyGrid(GridWorld):
     """A `GridWorld` in which each move is shifted up by the wind of the column that it leaves.
 
     Only the cell landed on counts: the wind carries the walker over any that lie between.
+
+    Observation, action, reward and ending: as in `GridWorld`.
     """
 
     wind: tuple[int, ...] = static((0, 0, 0, 1, 1, 1, 2, 2, 1, 0), "Cells of lift in each column.", COUNT_OR_ZERO)

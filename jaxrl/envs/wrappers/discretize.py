@@ -10,7 +10,8 @@ from jax import Array
 from jaxrl.core import short_axis
 from jaxrl.core.settings import COUNT, require, setting, static
 from jaxrl.envs.base import Step
-from jaxrl.envs.spaces import Box, Discrete
+from jaxrl.envs.masks import replace_beside_mask, replace_space_beside_mask, space_without_mask, without_mask
+from jaxrl.envs.spaces import Box, Discrete, Space, narrow
 from jaxrl.envs.tabular.finite import as_array
 from jaxrl.envs.wrappers.base import Wrapper
 
@@ -21,7 +22,7 @@ class Discretize(Wrapper):
     """Cuts each entry of a `Box` observation into equal bins, and shows the number of the cell that it falls in.
 
     Whatever lies beyond `low` or `high` falls in the outermost bin. The last entry counts fastest, so a table's
-    states reshape to `bins`.
+    states reshape to `bins`. An `action_mask` beside the `Box` is passed on.
     """
 
     positional = ("env", "bins")
@@ -40,9 +41,9 @@ class Discretize(Wrapper):
 
     def validate(self) -> None:
         super().validate()
-        space = self.env.observation_space
+        space = space_without_mask(self.env.observation_space)
         require(isinstance(space, Box), f"Discretize needs Box observations, not {type(space).__name__} ones.")
-        size = math.prod(space.shape)
+        size = math.prod(self._box.shape)
         for name in ("bins", "low", "high"):
             if (given := getattr(self, name)) is not None:
                 require(len(given) in (1, size), f"{name} needs one number or {size}, not {len(given)}.")
@@ -54,30 +55,34 @@ class Discretize(Wrapper):
     @property
     def shape(self) -> tuple[int, ...]:
         """The bins of each entry."""
-        return self.bins if len(self.bins) > 1 else self.bins * math.prod(self.env.observation_space.shape)
+        return self.bins if len(self.bins) > 1 else self.bins * math.prod(self._box.shape)
 
     @property
-    def observation_space(self) -> Discrete:
-        return Discrete(math.prod(self.shape))
+    def observation_space(self) -> Space:
+        return replace_space_beside_mask(self.env.observation_space, Discrete(math.prod(self.shape)))
 
-    def cell(self, obs: Array) -> Array:
+    def cell(self, obs: Any) -> Array:
         """The cell of one of the wrapped environment's observations."""
         (low, high), bins = self._bounds, np.array(self.shape, np.int32)
-        share = (jnp.ravel(jnp.asarray(obs, jnp.float32)) - low) / (high - low)
+        share = (jnp.ravel(jnp.asarray(without_mask(obs), jnp.float32)) - low) / (high - low)
         index = jnp.clip((share * bins).astype(jnp.int32), 0, bins - 1)
         return short_axis.total(index * (bins.prod() // bins.cumprod()).astype(np.int32))
 
-    def reset(self, key: Array) -> tuple[Any, Array]:
+    def reset(self, key: Array) -> tuple[Any, Any]:
         state, obs = self.env.reset(key)
-        return state, self.cell(obs)
+        return state, replace_beside_mask(obs, self.cell(obs))
 
     def step(self, key: Array, state: Any, action: Any) -> tuple[Any, Step]:
         state, step = self.env.step(key, state, action)
-        return state, step._replace(obs=self.cell(step.obs))
+        return state, step._replace(obs=replace_beside_mask(step.obs, self.cell(step.obs)))
+
+    @property
+    def _box(self) -> Box:
+        return narrow(space_without_mask(self.env.observation_space), Box)
 
     @property
     def _bounds(self) -> tuple[Any, Any]:
-        space = self.env.observation_space
+        space = self._box
         return (
             space.low.ravel() if self.low is None else self.low,
             space.high.ravel() if self.high is None else self.high,

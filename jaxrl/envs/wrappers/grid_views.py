@@ -7,7 +7,8 @@ from jax import Array
 
 from jaxrl.core.settings import Range, require, static
 from jaxrl.envs.base import Step
-from jaxrl.envs.spaces import Box, Discrete
+from jaxrl.envs.masks import replace_beside_mask, replace_space_beside_mask, space_without_mask, without_mask
+from jaxrl.envs.spaces import Box, Discrete, Space
 from jaxrl.envs.tabular.gridworld import GridWorld
 from jaxrl.envs.tabular.maps import CLIFF, GOAL, PIT, WALL
 from jaxrl.envs.wrappers.base import Wrapper
@@ -19,12 +20,13 @@ CHANNELS = (WALL, CLIFF, GOAL, PIT)
 
 
 class GridView(Wrapper):
-    """Shows a gridworld's state as an image. A subclass gives `observation_space` and `image`."""
+    """Shows a gridworld's state as an image, beside any `action_mask`. A subclass gives `image_shape` and `image`."""
 
     def validate(self) -> None:
         super().validate()
         require(
-            isinstance(self.unwrapped, GridWorld) and self.env.observation_space == Discrete(self.cells.size),
+            isinstance(self.unwrapped, GridWorld)
+            and space_without_mask(self.env.observation_space) == Discrete(self.cells.size),
             f"{type(self).__name__} needs a GridWorld that shows its cell's number, not {type(self.env).__name__}.",
         )
 
@@ -33,28 +35,38 @@ class GridView(Wrapper):
         world: Any = self.unwrapped
         return world.map.cells
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    @property
+    def observation_space(self) -> Space:
+        return replace_space_beside_mask(self.env.observation_space, Box(0, 1, self.image_shape))
+
     def image(self, row: Array, column: Array) -> Array:
         """What the walker sees from one cell, as booleans."""
         raise NotImplementedError
 
-    def reset(self, key: Array) -> tuple[Any, Array]:
-        state, cell = self.env.reset(key)
-        return state, self._observe(cell)
+    def reset(self, key: Array) -> tuple[Any, Any]:
+        state, obs = self.env.reset(key)
+        return state, self.observe(obs)
 
     def step(self, key: Array, state: Any, action: Array) -> tuple[Any, Step]:
         state, step = self.env.step(key, state, action)
-        return state, step._replace(obs=self._observe(step.obs))
+        return state, step._replace(obs=self.observe(step.obs))
 
-    def _observe(self, cell: Array) -> Array:
-        return self.image(*jnp.divmod(cell, self.cells.shape[1])).astype(jnp.float32)
+    def observe(self, obs: Any) -> Any:
+        """This view of one of the gridworld's own observations."""
+        image = self.image(*jnp.divmod(without_mask(obs), self.cells.shape[1]))
+        return replace_beside_mask(obs, image.astype(jnp.float32))
 
 
 class GridImage(GridView):
     """The whole map as [row, column, 5], with a channel of zeros and ones for walls, cliffs, goals, pits and walker."""
 
     @property
-    def observation_space(self) -> Box:
-        return Box(0, 1, (*self.cells.shape, len(CHANNELS) + 1))
+    def image_shape(self) -> tuple[int, ...]:
+        return *self.cells.shape, len(CHANNELS) + 1
 
     def image(self, row: Array, column: Array) -> Array:
         rows, columns = jnp.indices(self.cells.shape, jnp.int32, sparse=True)
@@ -76,9 +88,9 @@ class GridWindow(GridView):
         def __init__(self, env: Any, radius: int = ..., **settings: Any) -> None: ...
 
     @property
-    def observation_space(self) -> Box:
+    def image_shape(self) -> tuple[int, ...]:
         side = 2 * self.radius + 1
-        return Box(0, 1, (side, side, len(CHANNELS)))
+        return side, side, len(CHANNELS)
 
     def image(self, row: Array, column: Array) -> Array:
         offsets = jnp.arange(-self.radius, self.radius + 1, dtype=jnp.int32)

@@ -9,8 +9,9 @@ from jax import Array
 
 from jaxrl.core.settings import FRACTION, require, setting
 from jaxrl.envs.base import EnvState, Step
-from jaxrl.envs.spaces import Discrete
-from jaxrl.envs.tabular.finite import Tables, as_array, require_tables
+from jaxrl.envs.masks import space_without_mask, without_mask
+from jaxrl.envs.spaces import Discrete, narrow
+from jaxrl.envs.tabular.finite import Tables, all_observations, as_array, require_tables
 from jaxrl.envs.wrappers.base import Wrapper
 
 
@@ -47,11 +48,13 @@ class Shaped(Wrapper):
             shape = jax.eval_shape(lambda: jnp.asarray(self.potential(space.example()))).shape
             require(shape == (), f"potential must return one number, not an array of shape {shape}.")
         else:
+            space = space_without_mask(space)
             require(isinstance(space, Discrete), "potential must be a function, as the observations are not Discrete.")
-            require(len(self.potential) == space.n, f"potential needs {space.n} numbers, not {len(self.potential)}.")
+            states = narrow(space, Discrete).n
+            require(len(self.potential) == states, f"potential needs {states} numbers, not {len(self.potential)}.")
 
     def potential_of(self, obs: Any) -> Array:
-        height = self.potential(obs) if callable(self.potential) else jnp.asarray(self.potential)[obs]
+        height = self.potential(obs) if callable(self.potential) else jnp.asarray(self.potential)[without_mask(obs)]
         return jnp.asarray(self.strength * height, jnp.float32)
 
     def reset(self, key: Array) -> tuple[ShapedState, Any]:
@@ -68,7 +71,7 @@ class Shaped(Wrapper):
     def tables(self) -> Tables:
         """Those of a finite environment, with the shaping in their rewards."""
         tables, finite = require_tables(self.env).tables(), require_tables(self.unwrapped)
-        potentials = jax.vmap(self.potential_of)(jnp.arange(len(tables.start), dtype=jnp.int32)).astype(float)
+        potentials = jax.vmap(self.potential_of)(all_observations(finite)).astype(float)
         before = jnp.where(finite.resting(), 0, potentials)[:, None, None]
         bonus = self._bonus(before, potentials[tables.next_state], tables.terminated)
         return tables._replace(reward=tables.reward + bonus)
