@@ -79,6 +79,8 @@ def _agent_jobs(names: Sequence[str], runs: Sequence[int] | None, seconds: float
         if name not in AGENTS:
             raise unknown("agent", name, AGENTS)
         agent = AGENTS[name]()
+        if agent.warmup_iterations:  # so that every timed step learns, however few there are
+            agent = agent.replace(learning_starts=0)
         for count in runs or (NETWORK_RUNS if isinstance(agent, DeepAgent) else TABLE_RUNS)[on_cpu()]:
             yield functools.partial(_time_agent, name, agent, whole_number("runs", count), seconds)
 
@@ -100,7 +102,7 @@ def _time_agent(name: str, agent: Agent, runs: int, seconds: float) -> Row:
 
     iterations, elapsed, compiling = _calibrated(run, seconds)
     plan = Request(agent, env, None, steps=iterations * each, seeds=runs).plan
-    machine, (cohort, *_) = execution.prepare(plan, None, has_folder=False)
+    plan, machine, (cohort, *_) = execution.prepare(plan, None, has_folder=False)
     inputs, options = cohort.inputs(cohort.runs[[0] * cohort.width]), plan.options
     programs = Programs.build(machine.lanes[0], cohort.version, inputs, None, options.log_points, options.eval_episodes)
     tiles_at_once = machine.lanes[: math.ceil(runs / cohort.width)].count(machine.lanes[0])

@@ -6,7 +6,9 @@ import jaxrl
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
 from jaxrl.engine.plan import ENV_PREFIX
+from jaxrl.results.timing import Timing
 from jaxrl.search.space import Choice, as_distributions
+from jaxrl.storage.folder import Folder
 
 
 def drawn_instead(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -26,11 +28,17 @@ def optimize(arguments: dict[str, Any], by: str, out: Any, command: str) -> "jax
     envs = {name: jaxrl.make(env, **physics) if physics else env for name, env in arguments["env"].items()}
     rest = {name: value for name, value in arguments.items() if name not in ("sampler", "samples")}
     rest |= {"env": envs, "space": space, "trials": arguments["samples"]}
+    is_saved = Folder(out).specification.exists()
+    stored = jaxrl.load(out).ledger.outcomes if is_saved else []
     try:
         jaxrl.optimize(**rest, by=by, out=out, command=command)
     except ModuleNotFoundError as error:
         raise InputError(f"Cannot search: {error}") from None
-    return jaxrl.load(out, like=[arguments["agent"], envs])
+    result = jaxrl.load(out, like=[arguments["agent"], envs])
+    paths = {outcome.path for outcome in stored}
+    reused = sum(int(is_last.sum()) for outcome, is_last in result.ledger.furthest() if outcome.path in paths)
+    result.timing = Timing(trained_runs=len(result.plan.seed) - reused, reused_runs=reused)
+    return result
 
 
 def _space(arguments: dict[str, Any]) -> dict[str, Any]:

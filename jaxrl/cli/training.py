@@ -24,7 +24,9 @@ NUMBERS = (
     *("steps", "samples", "search_seed", "log_points", "eval_episodes", "eval_max_steps", "evaluations", "keep"),
     *("tile_width", "save_seconds", "batch"),
 )
-By = Annotated[str | None, Option(metavar="score|auc", help="Rank by final score, or by area under the curve.")]
+By = Annotated[
+    str | None, Option(metavar="MEASURE", help="What to rank by: score, auc, greedy_score or sampled_score.")
+]
 Out = Annotated[str | None, Option(metavar="DIR", help="Folder to save in and resume from; one under runs/ if unset.")]
 
 
@@ -43,6 +45,9 @@ def sweep(
     seeds: Annotated[str | None, _number("A count (1 if unset), a list such as 3,5, or a stretch: 100-115.")] = None,
     out: Out = None,
     save: Annotated[bool, Option(help="Whether to save at all.")] = True,
+    retrain: Annotated[
+        str | None, Option(metavar="NAME,NAME", help="Agents or environments to train again in --out, if edited.")
+    ] = None,
     samples: Annotated[str | None, _number("Draws from the distributions among the settings.")] = None,
     sampler: Annotated[str | None, Option(metavar="sobol|random|optuna", help="How they are drawn.")] = None,
     batch: Annotated[str | None, _number("With optuna: the trials that are trained together.")] = None,
@@ -73,10 +78,12 @@ def sweep(
     runtime.keep_compiled_programs()
     is_first = runtime.join_hosts(distributed, coordinator, processes, process_id)
     from jaxrl.cli import optimizing
+    from jaxrl.sweeps.edits import folder_for_this_code
 
     typed = {name: parse_value(text) for name in NUMBERS if (text := context.params[name]) is not None}
     typed |= {name: text for name in ("out", "sampler", "strategy", "init", "by") if (text := context.params[name])}
     typed |= {"seeds": parsing.seeds(seeds)} if seeds is not None else {}
+    typed |= {"retrain": parsing.names(retrain)} if retrain is not None else {}
     typed |= {"spread_envs": True} if spread_envs else {}
     arguments = _arguments(agent, env, settings or [], typed, like or [], is_single=context.info_name == "train")
 
@@ -90,7 +97,10 @@ def sweep(
         _require_finite(arguments["env"])
     if "init" in arguments:
         arguments["init"] = jaxrl.load(arguments["init"], parsing.own_objects(like)).state()
-    out = str(out or _default_folder(arguments | ({"by": by} if is_optuna else {}))) if save else None
+    if save and not out:
+        first = _default_folder(arguments | ({"by": by} if is_optuna else {}))
+        out = folder_for_this_code(first, [arguments["agent"], arguments["env"]])
+    out = str(out) if save else None
     if dry_run:
         arguments.pop("save_seconds", None)
         estimate = jaxrl.dry_run(**optimizing.drawn_instead(arguments) if is_optuna else arguments, out=out)
@@ -126,9 +136,13 @@ def confirm(
 ) -> None:
     """Retrain a sweep's leaders on unused seeds, for scores without the winner's luck."""
     runtime.keep_compiled_programs()
-    by, searched = _measure(by), jaxrl.load(folder, parsing.own_objects(like))
+    from jaxrl.sweeps.edits import folder_for_this_code
+
+    by, own = _measure(by), parsing.own_objects(like)
+    searched = jaxrl.load(folder, own)
+    place = out or folder_for_this_code(Path(f"{folder.resolve()}-confirmed"), own)
     with _exiting_on_interrupt():
-        result = jaxrl.confirm(searched, seeds, top=top, by=by, out=out or f"{folder.resolve()}-confirmed")
+        result = jaxrl.confirm(searched, seeds, top=top, by=by, out=place)
     _show(result, by, as_json)
 
 
@@ -190,20 +204,15 @@ def _require_finite(envs: dict[str, Any]) -> None:
 
 
 def _default_folder(arguments: dict[str, Any]) -> Path:
-    """A folder that the same command finds again, and that any other command, map or code does not."""
+    """A folder that the same command finds again, and that any other command or map does not."""
     from jaxrl.storage.descriptions import fingerprint
 
     agents, envs = arguments["agent"], {name: jaxrl.make(env) for name, env in arguments["env"].items()}
-    own = [item for item in (*agents.values(), *arguments["env"].values()) if not isinstance(item, str)]
     # Agents go by their fingerprints, since the repr of a function in one holds an address that differs every time.
-    apart = ("save_seconds", "init", "env", "agent")
+    apart = ("save_seconds", "retrain", "init", "env", "agent")
     deciding = {name: value for name, value in arguments.items() if name not in apart}
-    sources = [Path(inspect.getfile(type(item))).read_bytes() for item in own if type(item).__module__[:6] != "jaxrl."]
-    identity = (
-        repr(sorted(deciding.items())),
-        fingerprint([[*agents.items()], [*envs.items()], arguments.get("init")]),
-        sources,
-    )
+    parts = fingerprint([[*agents.items()], [*envs.items()], arguments.get("init")])
+    identity = repr(sorted(deciding.items())), parts, list[str]()  # the names of saved folders depend on this form
     label = "-".join(Path(name.split(":")[-1]).stem for name in (*agents, *envs))
     return Path(
         "runs", re.sub(r"[^\w-]+", "_", label)[:60] + "-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:6]

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +21,11 @@ def fingerprint(jaxpr: Any) -> Fingerprint:
     """Of a closed jaxpr. The digest is the same in every process with the same version of JAX."""
     reader = _Reader()
     return Fingerprint(reader.digest(jaxpr), tuple(reader.callbacks))
+
+
+def joined(fingerprints: Iterable[Fingerprint]) -> Fingerprint:
+    digests, callbacks = zip(*fingerprints)
+    return Fingerprint(_hashed(repr(digests).encode()), sum(callbacks, ()))
 
 
 class _Reader:

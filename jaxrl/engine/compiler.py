@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxrl.core.compiling import KEPT_SHAPES, compiler_options, peak_bytes
+from jaxrl.core.errors import InputError
 from jaxrl.core.recent import Recent
 from jaxrl.core.tracing import Trace
 from jaxrl.engine.placement import Lane, cores
 
 PROGRAMS_PER_SHAPE = 3
+TRACED_SHAPES = 8
 
 
 class Executable:
@@ -50,23 +52,25 @@ class Program(NamedTuple):
 
 
 class Recipe:
-    """A function with the shapes of its arguments. It is traced again only if its executable has been let go."""
+    """A function with the shapes of its arguments. A trace is large, so it is soon let go, and made again if needed."""
 
-    def __init__(self, trace: Callable[[], Trace], lane: Lane, donated: range = range(0)) -> None:
-        self._trace, self._lane, self._donated = trace, lane, donated
-        self._first: Trace | None = trace()
-        self.outputs, self._fingerprint = self._first.outputs, self._first.fingerprint
+    def __init__(self, trace: Callable[[], Trace], donated: range = range(0)) -> None:
+        self._trace, self._donated = trace, donated
+        _, self.outputs, self.fingerprint = _traces.get(self, trace)
 
-    def program(self) -> Program:
+    def program(self, lane: Lane) -> Program:
         """Sets it compiling, unless the same computation has been compiled, for whatever classes."""
-        first, self._first = self._first, None
-        by_lane = _kept.get(self._fingerprint, dict)
-        place = self._lane, self._donated, jax.config.values["jax_threefry_partitionable"]
+        by_lane = _kept.get(self.fingerprint, dict)
+        place = lane, self._donated, jax.config.values["jax_threefry_partitionable"]
         if place not in by_lane:
-            by_lane[place] = Executable(first or self._trace(), self._lane, self._donated)
+            trace = _traces.get(self, self._trace)
+            if trace.fingerprint.digest != self.fingerprint.digest:
+                raise InputError("The code of an agent or environment has changed in the middle of a sweep.")
+            by_lane[place] = Executable(trace, lane, self._donated)
         return Program(by_lane[place], jax.tree.structure(self.outputs))
 
 
+_traces: Recent[Trace] = Recent(PROGRAMS_PER_SHAPE * TRACED_SHAPES)
 _kept: Recent[dict[Any, Executable]] = Recent(PROGRAMS_PER_SHAPE * KEPT_SHAPES)
 
 

@@ -2,13 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterable
+import importlib.metadata
+import platform
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxrl.agents.base import Agent
+from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, COUNT_OR_ZERO, Range, Settings, require, static
 from jaxrl.engine import loop
 from jaxrl.engine.evaluation import EVAL_EPISODES, EVAL_MAX_STEPS
@@ -16,6 +19,8 @@ from jaxrl.envs.base import Env
 from jaxrl.storage.descriptions import Rebuilder, Unavailable, describe, fingerprint
 
 ENV_PREFIX = "env."
+VALUES_TRIED = 8
+PACKAGES = ("jaxrl", "jax", "jaxlib", "optax", "flax", "numpy")
 _UNSET = object()
 
 
@@ -43,6 +48,9 @@ class Base(NamedTuple):
     env: Env | Unavailable
     steps: int
 
+    def is_among(self, names: Collection[str]) -> bool:
+        return self.agent_name in names or self.env_name in names
+
 
 class Configuration(NamedTuple):
     base: int
@@ -57,7 +65,14 @@ class Span(NamedTuple):
     is_log: bool
 
 
-@dataclass
+class Code(NamedTuple):
+    """Digests of a configuration's traces: of its environment alone, and of a whole run."""
+
+    env: str
+    run: str
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
     bases: list[Base]
     configurations: list[Configuration]
@@ -75,7 +90,10 @@ class Plan:
     presets: list[str] = field(default_factory=list)  # the agents that were given by name
     has_preset_steps: bool = False
     init_checksum: int | None = None
-    code_checksums: dict[str, int] = field(default_factory=dict)  # of the user's own classes
+    code: dict[str, list[Code | None]] = field(default_factory=dict)  # by toolchain, for each configuration
+    code_checksums: dict[str, int] = field(default_factory=dict)  # of the source of the user's own classes
+    unverified: list[int] = field(default_factory=list)  # configurations that resumed on code that may have differed
+    training_only: list[str] | None = None  # environments' settings that no score depends on, if they were stored
     versions: dict[str, str] = field(default_factory=dict)
     command: str | None = None
     notes: list[str] = field(default_factory=list)  # what a reader should know of how the runs came about
@@ -97,10 +115,28 @@ class Plan:
         columns = [np.array([env_names.index(name) for name in env_names])[self.base]]
         return number_rows([*columns, *(self.codes(name) for name in self.task_settings)])
 
-    @property
+    @functools.cached_property
     def task_settings(self) -> list[str]:
-        """The swept settings that tell tasks apart."""
-        return [name for name in self.names if name.startswith(ENV_PREFIX)]
+        """The swept settings that tell tasks apart: those of the environment, but for ones that only shape training."""
+        names = [name for name in self.names if name.startswith(ENV_PREFIX)]
+        apart = filter(self._only_shapes_training, names) if self.training_only is None else self.training_only
+        return sorted(set(names).difference(apart), key=names.index)
+
+    def _only_shapes_training(self, name: str) -> bool:
+        changes = [{name.removeprefix(ENV_PREFIX): value} for value in self.column(name)[0][:VALUES_TRIED]]
+        try:
+            pairs = [(base.env, available(base.env, change)) for base in self.bases for change in changes]
+        except InputError:  # the user's code is not at hand, or the value goes only with another setting's
+            return False
+        differing = [(env, changed) for env, changed in pairs if env != changed]
+        return bool(differing) and all(env.for_scoring() == changed.for_scoring() for env, changed in differing)  # type: ignore[union-attr]
+
+    def replace(self, **changes: Any) -> "Plan":
+        """A copy with other values for some fields. It keeps what was worked out from the configurations, if they stay."""
+        copy = dataclasses.replace(self, **changes)
+        if not changes.keys() & {"bases", "configurations", "training_only"}:
+            vars(copy).update(vars(self) | changes)
+        return copy
 
     def codes(self, name: str) -> np.ndarray:
         """For each configuration, a number that is the same wherever the setting's value is."""
@@ -135,6 +171,10 @@ class Plan:
             "configurations": {"base": self.base.tolist(), "settings": {name: given(name) for name in self.names}},
             "options": vars(self.options),
             "strategy": describe(self.strategy),
+            "code": {toolchain: _listed_once(codes) for toolchain, codes in self.code.items()},
+            "training_only": [
+                one for one in self.names if one.startswith(ENV_PREFIX) and one not in self.task_settings
+            ],
         }
 
     @classmethod
@@ -153,9 +193,30 @@ class Plan:
             "options": Options(**stored["options"]),
             "strategy": rebuild(stored["strategy"]),
             "spans": {name: Span(*span) for name, span in stored["spans"].items()},
+            "code": {toolchain: _codes(**listed) for toolchain, listed in stored.get("code", {}).items()},
         }
         arrays: dict[str, Any] = {name: np.array(stored[name], np.int64) for name in columns}
         return cls(**stored | rebuilt | arrays)
+
+
+def _listed_once(codes: list[Code | None]) -> dict[str, Any]:
+    return {"values": list(dict.fromkeys(codes)), "index": number_in_order(codes).tolist()}
+
+
+def _codes(values: list[Any], index: list[int]) -> list[Code | None]:
+    distinct = [value and Code(*value) for value in values]
+    return [distinct[position] for position in index]
+
+
+@functools.cache
+def installed_versions() -> dict[str, str]:
+    def version(package: str) -> str:
+        try:
+            return importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:  # run from a checkout
+            return "not installed"
+
+    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
 def identify(value: Any, as_text: Callable[[Any], str] = fingerprint) -> Hashable:

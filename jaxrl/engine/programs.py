@@ -12,12 +12,13 @@ from jax import Array
 
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
+from jaxrl.core.fingerprints import Fingerprint, joined
 from jaxrl.core.tracing import Trace, Version, at_version
 from jaxrl.engine import batching, evaluation, loop
-from jaxrl.engine.batching import remembered
 from jaxrl.engine.compiler import Program, Recipe
 from jaxrl.engine.placement import Lane
 from jaxrl.envs.base import Env
+from jaxrl.envs.probing import first_step
 
 
 class Inputs(NamedTuple):
@@ -64,12 +65,10 @@ class Programs(NamedTuple):
         cls, lane: Lane, version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int
     ) -> "Programs":
         """Traced in the caller's thread, so that the caller's JAX settings apply."""
-        shapes = batching.shapes((inputs, learned))
         with jax.set_mesh(lane.mesh) if hasattr(lane, "mesh") else contextlib.nullcontext():
-            make = functools.partial(_write_recipes, lane, version, *shapes, log_points, episodes)
-            starting, advancing, assessing = remembered(version, ("recipes", lane, log_points, episodes), shapes, make)
-            advanced = advancing.program()  # the slowest to compile goes first
-            return cls(starting.program(), advanced, assessing.program(), starting.outputs)
+            starting, advancing, assessing = _recipes(version, inputs, learned, log_points, episodes)
+            advanced = advancing.program(lane)  # the slowest to compile goes first
+            return cls(starting.program(lane), advanced, assessing.program(lane), starting.outputs)
 
     @property
     def awaited(self) -> list[Future[Any]]:
@@ -82,15 +81,32 @@ class Programs(NamedTuple):
         return self.advance.executable.peak_bytes
 
 
-def _write_recipes(
-    lane: Lane, version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int
-) -> tuple[Recipe, Recipe, Recipe]:
+def fingerprints(version: Version, inputs: Inputs, log_points: int, episodes: int) -> tuple[Fingerprint, Fingerprint]:
+    """Of the environment alone, and of all that one run computes. Neither depends on the values of traced settings."""
+    given = batching.shapes((inputs.env, inputs.agent.gamma))
+    trace = functools.partial(Trace.of, at_version(version, _probe_env), *given)
+    of_env = batching.remembered(version, "environment", given, lambda: trace().fingerprint)
+    return of_env, joined(recipe.fingerprint for recipe in _recipes(version, inputs, None, log_points, episodes))
+
+
+def _probe_env(envs: Env, gammas: Array) -> Any:
+    env, gamma = trees.take((envs, gammas), 0)
+    return [(first_step(one), one.time_limit) for one in (env.for_training(gamma), env.for_scoring())]
+
+
+def _recipes(version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int) -> tuple[Recipe, ...]:
+    inputs, learned = batching.shapes((inputs, learned))
+
     def tracer(function: Callable[..., Any], *args: Any) -> Callable[[], Trace]:
         return functools.partial(Trace.of, at_version(version, function), *args)
 
-    count, edges = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((), (log_points,)))
-    starting = Recipe(tracer(functools.partial(start, log_points), inputs, learned), lane)
-    run, first = starting.outputs, len(jax.tree.leaves(inputs))
-    donated = range(first, first + len(jax.tree.leaves(run)))
-    advancing = Recipe(tracer(advance, inputs, run, edges, count, count), lane, donated)
-    return starting, advancing, Recipe(tracer(functools.partial(assess, episodes), inputs, run, count, count), lane)
+    def write() -> tuple[Recipe, ...]:
+        count, edges = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((), (log_points,)))
+        starting = Recipe(tracer(functools.partial(start, log_points), inputs, learned))
+        run, first = batching.shapes(starting.outputs), len(jax.tree.leaves(inputs))
+        donated = range(first, first + len(jax.tree.leaves(run)))
+        advancing = Recipe(tracer(advance, inputs, run, edges, count, count), donated)
+        return starting, advancing, Recipe(tracer(functools.partial(assess, episodes), inputs, run, count, count))
+
+    question = "programs", log_points, episodes, jax.sharding.get_abstract_mesh()
+    return batching.remembered(version, question, (inputs, learned), write)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxrl.agents.base import Agent
 from jaxrl.core import trees
 from jaxrl.core.errors import InputError
+from jaxrl.core.settings import require
 from jaxrl.core.tracing import Version, at_version
 from jaxrl.engine import loop
 from jaxrl.engine.batching import remembered
@@ -32,6 +33,16 @@ class Workload(NamedTuple):
     @property
     def peak_bytes(self) -> int:
         return self.run_bytes + self.working_bytes
+
+
+def require_learning(agent: Agent, iterations: int) -> None:
+    """Refuse a budget that ends before the first update."""
+    start = f"learning_starts={agent.learning_starts}" if hasattr(agent, "learning_starts") else "its warm-up"
+    require(
+        agent.warmup_iterations < iterations,
+        f"{type(agent).__name__} would never learn, since a run of {iterations * agent.steps_per_iteration:,} steps "
+        f"ends before {start}; raise steps, or let it start sooner.",
+    )
 
 
 def measure(version: Version, agent: Agent, env: Env, log_points: int, learned: Any = None) -> Workload:

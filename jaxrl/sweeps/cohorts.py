@@ -16,6 +16,7 @@ from jaxrl.engine.placement import Lane, Machine, gigabytes, host_memory
 from jaxrl.engine.plan import ENV_PREFIX, Plan, available, number_in_order, number_rows, split_settings
 from jaxrl.engine.programs import Inputs
 from jaxrl.engine.tiles import Pace
+from jaxrl.engine.workload import require_learning
 
 MAX_SHAPES = 1_000
 
@@ -91,6 +92,9 @@ class _Distinct:
             place[group] = np.column_stack([np.full(len(group), index), np.arange(len(group))])
         self.group, self.row = place[self.of_configuration].T
 
+    def stack_of(self, configuration: int) -> Any:
+        return self.stacks[self.group[configuration]]
+
     def _take(self, members: np.ndarray) -> list[Any]:
         return [self.objects[member] for member in members.tolist()]
 
@@ -104,20 +108,27 @@ def _members(shape: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(shape, kind="stable"), np.cumsum(np.bincount(shape))[:-1])
 
 
-def form_cohorts(plan: Plan, machine: Machine, runs_at_once: Callable[[int, int], int], learned: Any) -> list[Cohort]:
-    """The plan's cohorts. This checks every configuration, and fills in the plan's sizes and new tile widths.
+def form_cohorts(
+    plan: Plan, machine: Machine, runs_at_once: Callable[[int, int], int], learned: Any
+) -> tuple[Plan, list[Cohort]]:
+    """The plan with its sizes and tile widths, and its cohorts. This checks every configuration.
 
     `runs_at_once(runs, num_envs)` says for how many of a shape's new runs to size its tiles.
     """
     agents, envs = _Distinct(plan, 0), _Distinct(plan, 1)
     budget = number_in_order(base.steps for base in plan.bases)[plan.base]
     members = _members(number_rows([agents.group, envs.group, budget])[plan.configuration])
+    iterations, each, widths = plan.iterations.copy(), plan.steps_per_iteration.copy(), plan.tile_width.copy()
     for runs in members:  # every refusal comes before any tracing
         first = plan.configuration[runs[0]]
         agent, env = plan.build(first)
         agent.check(env)
-        plan.steps_per_iteration[plan.configuration[runs]] = agent.steps_per_iteration
-        plan.iterations[plan.configuration[runs]] = loop.count_iterations(agent, plan.bases[plan.base[first]].steps)
+        configuration = plan.configuration[runs]
+        count = loop.count_iterations(agent, plan.bases[plan.base[first]].steps)
+        iterations[configuration], each[configuration] = count, agent.steps_per_iteration
+        warmups = np.ravel(agents.stack_of(first).warmup_iterations)  # one for all, or one for each row
+        slowest = configuration[warmups.take(agents.row[configuration], mode="clip").argmax()]
+        require_learning(plan.build(slowest)[0], count)
         if plan.options.spread_envs and agent.num_envs % jax.local_device_count():
             raise InputError(
                 f"{agent.num_envs} num_envs cannot be spread evenly on {jax.local_device_count()} devices."
@@ -126,20 +137,20 @@ def form_cohorts(plan: Plan, machine: Machine, runs_at_once: Callable[[int, int]
     cohorts = []
     for runs in members:
         configuration = plan.configuration[runs]
-        stacks = agents.stacks[agents.group[configuration[0]]], envs.stacks[envs.group[configuration[0]]]
+        stacks = agents.stack_of(configuration[0]), envs.stack_of(configuration[0])
         agent, env = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), stacks)
         version = version_of((agent, env))
         load = workload.measure(version, agent, env, plan.options.log_points, learned)
         machine.require_room(max(load.run_bytes, load.working_bytes // workload.LIVE_INTERMEDIATES), "One run")
-        if len(new := runs[plan.tile_width[runs] == 0]):
+        if len(new := runs[widths[runs] == 0]):
             chosen = machine.tile_width(load, agent.num_envs, runs_at_once(len(new), agent.num_envs))
-            plan.tile_width[new] = plan.options.tile_width or chosen
+            widths[new] = plan.options.tile_width or chosen
         rows = np.column_stack([agents.row[configuration], envs.row[configuration], plan.seed[runs]])
-        for width in np.unique(plan.tile_width[runs]):
-            has_width = plan.tile_width[runs] == width
-            alike = plan.edges(configuration[0]), load, int(width), version
-            cohorts.append(Cohort(runs[has_width], *stacks, rows[has_width], *alike))
-    return cohorts
+        edges = loop.log_edges(int(iterations[configuration[0]]), plan.options.log_points)
+        for width in np.unique(widths[runs]):
+            has_width = widths[runs] == width
+            cohorts.append(Cohort(runs[has_width], *stacks, rows[has_width], edges, load, int(width), version))
+    return plan.replace(iterations=iterations, steps_per_iteration=each, tile_width=widths), cohorts
 
 
 def kept_bytes(plan: Plan, cohorts: list[Cohort], with_states: bool = True) -> int:

@@ -6,9 +6,11 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jaxrl.core.settings import require
 from jaxrl.engine.hosts import Hosts, Meetings, PeerError
@@ -20,8 +22,9 @@ from jaxrl.results.timing import Timing
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import write_arrays
 from jaxrl.storage.folder import Folder
+from jaxrl.storage.forgetting import forget_runs
 from jaxrl.storage.states import to_arrays
-from jaxrl.sweeps import resuming
+from jaxrl.sweeps import edits, resuming
 from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, require_host_room
 from jaxrl.sweeps.progress import Progress
 from jaxrl.sweeps.result import Result
@@ -50,18 +53,26 @@ def partial_result() -> Result:
     return _latest[0]
 
 
-def prepare(plan: Plan, init: Any, has_folder: bool) -> tuple[Machine, list[Cohort]]:
+class Prepared(NamedTuple):
+    plan: Plan
+    machine: Machine
+    cohorts: list[Cohort]
+
+
+def prepare(plan: Plan, init: Any, has_folder: bool) -> Prepared:
     """Check a plan against itself and this machine, without compiling anything."""
     machine, strategy = Machine.local(plan.options.spread_envs), plan.strategy or Strategy()
     hosts = Hosts.current().total
-    cohorts = form_cohorts(plan, machine, lambda runs, envs: strategy.runs_at_once(plan, runs, hosts, envs), init)
-    strategy.check(plan, cohorts, machine)
-    require_host_room(plan, cohorts, has_folder)
-    return machine, cohorts
+    sized, cohorts = form_cohorts(
+        plan, machine, lambda runs, envs: strategy.runs_at_once(plan, runs, hosts, envs), init
+    )
+    strategy.check(sized, cohorts, machine)
+    require_host_room(sized, cohorts, has_folder)
+    return Prepared(sized, machine, cohorts)
 
 
 def estimate(plan: Plan, init: Any, has_folder: bool) -> Estimate:
-    machine, cohorts = prepare(plan, init, has_folder)
+    plan, machine, cohorts = prepare(plan, init, has_folder)
     tile_bytes = max(cohort.width * cohort.workload.peak_bytes for cohort in cohorts)
     lanes = machine.lanes_for(tile_bytes)[: sum(cohort.tiles for cohort in cohorts)]
     shapes = {(id(cohort.agents), id(cohort.envs), cohort.width) for cohort in cohorts}
@@ -76,6 +87,7 @@ def execute(
     *,
     init: Any,
     show_progress: bool,
+    retrain: Collection[str] = (),
     **runner_options: Any,
 ) -> Result:
     meetings = Meetings()
@@ -83,12 +95,10 @@ def execute(
     require(hosts.total == 1 or folder is not None, "Several processes need out=, a folder that they all see.")
     with meetings.attending(), contextlib.ExitStack() as stack:
         if hosts.is_first:
-            plan, machine, cohorts = _open(plan, folder, init, stack)
+            plan, machine, cohorts = _open(plan, folder, init, retrain, stack)
         meetings.meet()  # the first host holds the lock, and has chosen the tile widths
         if folder is not None and not hosts.is_first:
-            plan = resuming.extend(plan, folder)
-            require(plan.tile_width.all(), f"Process {hosts.number} was asked for more runs than process 0.")
-            machine, cohorts = prepare(plan, init, has_folder=True)
+            plan, machine, cohorts = _follow(plan, folder, init)
         ledger = Ledger(len(plan.seed), folder)
         scratch = folder.checkpoints if folder else stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-"))
         checkpoints = Checkpoints(Path(scratch))
@@ -117,30 +127,52 @@ def execute(
 
 
 def _open(
-    plan: Plan, folder: Folder | None, init: Any, stack: contextlib.ExitStack
-) -> tuple[Plan, Machine, list[Cohort]]:
+    plan: Plan, folder: Folder | None, init: Any, retrain: Collection[str], stack: contextlib.ExitStack
+) -> Prepared:
     """Lock the folder, and bring its specification and the plan into agreement."""
     if folder is None:
-        return plan, *prepare(plan, init, has_folder=False)
-    # A new sweep is checked first, so that bad input leaves no folder behind.
-    prepared = None if folder.specification.exists() else prepare(plan, init, has_folder=True)
-    stack.enter_context(folder.locked())
-    has_new_runs = True
-    if prepared is None or folder.specification.exists():
-        plan.tile_width[:] = 0  # any chosen a moment ago were for a folder that another process has since begun
-        plan = resuming.extend(plan, folder)
-        has_new_runs = not plan.tile_width.all()
+        return prepare(plan, init, has_folder=False)
+    if not folder.specification.exists():  # a new sweep is checked first, so that bad input leaves no folder behind
         prepared = prepare(plan, init, has_folder=True)
-    if has_new_runs:
-        folder.write_specification(plan.to_json())
+        prepared = prepared._replace(plan=edits.recorded(prepared.plan, prepared.cohorts))
+    stack.enter_context(folder.locked())
+    if folder.specification.exists():
+        prepared = _resume(plan, folder, init, retrain)
+    else:
+        folder.write_specification(prepared.plan.to_json())
     if init is not None and not folder.init.exists():
         write_arrays(folder.init, "init", {}, to_arrays(init))
-    return plan, *prepared
+    return prepared
+
+
+def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) -> Prepared:
+    stored = Plan.from_json(folder.read_specification())
+    extended, is_redefined = resuming.extend(request, stored, retrain, folder)
+    plan, machine, cohorts = prepare(extended, init, has_folder=True)
+    plan, is_stale = edits.review(plan, cohorts, stored, is_redefined, retrain, folder)
+    if (is_dropped := is_stale[plan.configuration]).any():
+        widths = np.where(is_dropped, 0, plan.tile_width)  # those chosen for the old code may not suit the new
+        plan, machine, cohorts = prepare(plan.replace(tile_width=widths), init, has_folder=True)
+        forget_runs(folder, np.flatnonzero(is_dropped))  # first, so that a crash never leaves them under new code
+    is_same = (len(plan.seed), plan.code, plan.unverified) == (len(stored.seed), stored.code, stored.unverified)
+    if is_dropped.any() or not is_same:
+        folder.write_specification(plan.to_json())
+    return Prepared(plan, machine, cohorts)
+
+
+def _follow(request: Plan, folder: Folder, init: Any) -> Prepared:
+    """The plan that the first process has stored, if this one was asked for the same."""
+    stored, number = Plan.from_json(folder.read_specification()), Hosts.current().number
+    plan, _ = resuming.extend(request, stored, (), folder)
+    require(plan.tile_width.all(), f"Process {number} was asked for more runs than process 0.")
+    plan, machine, cohorts = prepare(plan.replace(notes=stored.notes), init, has_folder=True)
+    require(not edits.compare(plan, cohorts, stored).changed.any(), f"Process {number} has other code than process 0.")
+    return Prepared(plan, machine, cohorts)
 
 
 def _train(runner: Runner, result: Result, signals: list[int]) -> None:
     """Run the strategy. However that ends, `result` has all that was done, and so does the folder if it can."""
-    progress = runner.progress
+    progress, before = runner.progress, runner.ledger.iteration.copy()
     try:
         with progress:
             (runner.plan.strategy or Strategy()).run(runner)
@@ -158,7 +190,9 @@ def _train(runner: Runner, result: Result, signals: list[int]) -> None:
             runner.flush()
         raise
     finally:
-        result.timing = Timing(progress.trained_steps, progress.training_seconds, progress.compiling_seconds)
+        has_moved = runner.ledger.iteration > before
+        runs = int(has_moved.sum()), int((~has_moved & (before > 0)).sum())
+        result.timing = Timing(progress.trained_steps, progress.training_seconds, progress.compiling_seconds, *runs)
 
 
 def _write_tables(result: Result) -> None:

@@ -1,13 +1,6 @@
 """From the arguments of `sweep` to a checked plan."""
 
-import ast
-import contextlib
-import importlib.metadata
-import inspect
 import os
-import platform
-import sys
-import textwrap
 import zlib
 from collections.abc import Iterable, Sequence, Sized
 from typing import Any
@@ -18,19 +11,18 @@ import numpy as np
 
 from jaxrl.agents.base import Agent
 from jaxrl.agents.registry import preset, preset_steps
-from jaxrl.core.errors import InputError, whole_number
+from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.core.settings import require
-from jaxrl.engine.plan import ENV_PREFIX, Base, Configuration, Options, Plan, identify
+from jaxrl.engine.plan import ENV_PREFIX, Base, Configuration, Options, Plan, identify, installed_versions
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.results.tables import COLUMNS
 from jaxrl.search.space import MAX_RUNS
-from jaxrl.storage import descriptions
 from jaxrl.storage.files import checksum
 from jaxrl.storage.states import to_arrays
+from jaxrl.sweeps.edits import source_checksums
 
 AgentLike = Agent | str
 MAX_SEED = 2**32 - 1
-PACKAGES = ("jaxrl", "jax", "jaxlib", "optax", "flax", "numpy")
 
 
 def read_seeds(seeds: Any) -> np.ndarray:
@@ -61,6 +53,18 @@ def read_bases(agents: Any, envs: Any, steps: float | None) -> list[Base]:
                 raise InputError(f"Give steps: there is no preset budget for {agent_name} on {env_name}.")
             bases.append(Base(agent_name, env_name, agent, env, whole_number("steps", budget)))
     return bases
+
+
+def read_retrain(retrain: str | Iterable[str] | bool | None, bases: Sequence[Base]) -> frozenset[str]:
+    """The names of the agents and environments whose runs may be trained again."""
+    known = list(dict.fromkeys(name for base in bases for name in (base.agent_name, base.env_name)))
+    if isinstance(retrain, bool | None):
+        return frozenset(known if retrain else ())
+    names = list(retrain) if isinstance(retrain, Iterable) and not isinstance(retrain, str) else [retrain]
+    for name in names:
+        if name not in known:
+            raise unknown("agent or environment to retrain", name, known)
+    return frozenset(names)
 
 
 def preset_names(agents: Any) -> set[str]:
@@ -127,17 +131,10 @@ def new_plan(
         configuration=np.repeat(np.arange(count), len(seeds)),
         seed=np.tile(seeds, count),
         tile_width=np.zeros(count * len(seeds), np.int64),
-        code_checksums=_code_checksums(own_code),
-        versions={"python": platform.python_version()} | {name: _version(name) for name in PACKAGES},
+        code_checksums=source_checksums(own_code),
+        versions=installed_versions(),
         **rest,
     )
-
-
-def _version(package: str) -> str:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:  # run from a checkout
-        return "not installed"
 
 
 def read_init(agent: Any, init: Any) -> Any:
@@ -156,16 +153,3 @@ def read_init(agent: Any, init: Any) -> Any:
 
 def state_checksum(state: Any) -> int | None:
     return None if state is None else zlib.crc32(str([checksum(array) for array in to_arrays(state).values()]).encode())
-
-
-def _code_checksums(objects: Any) -> dict[str, int]:
-    """Of each of the user's own classes and their bases, without comments, so that edited code never resumes."""
-    checksums: dict[str, int] = {}
-    classes = (type(part) for part in descriptions.parts(objects) if hasattr(part, "__dataclass_fields__"))
-    for cls in dict.fromkeys(base for one in classes for base in one.__mro__):
-        package = cls.__module__.split(".")[0]
-        if package not in ("jaxrl", "flax") and package not in sys.stdlib_module_names:
-            with contextlib.suppress(OSError, TypeError):  # a class typed at a prompt has no source
-                source = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(cls))))
-                checksums[cls.__qualname__] = zlib.crc32(source.encode(), checksums.get(cls.__qualname__, 0))
-    return checksums

@@ -1,9 +1,8 @@
 """Joining a request to the sweep that a folder already holds."""
 
-import dataclasses
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,22 +11,25 @@ from jaxrl.core.errors import InputError
 from jaxrl.engine.plan import ENV_PREFIX, Plan, identify
 from jaxrl.storage.descriptions import describe, portable
 from jaxrl.storage.folder import Folder
+from jaxrl.sweeps import edits
 
 
-def extend(request: Plan, saved: Folder) -> Plan:
-    """The stored plan, with the request's new configurations and seeds after its own. Anything else is refused."""
-    stored, folder = Plan.from_json(saved.read_specification()), saved.path
+def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Folder) -> tuple[Plan, np.ndarray]:
+    """The stored plan, with the request's new configurations and seeds after its own. Anything else is refused.
+
+    Only an agent or environment that `retrain` names may differ. Its configurations come back marked.
+    """
 
     def refuse(name: str, old: Any, new: Any) -> InputError:
         return InputError(f"{folder} holds a sweep with {name} {old}, not {new}; use that, or another folder.")
 
     def require_same(name: str, old: Any, new: Any) -> None:
-        if difference := _difference(name, describe(old), describe(new)):
+        if difference := _compared(name, old, new):
             raise refuse(*difference)
 
     pairs = (", ".join(f"{base.agent_name} on {base.env_name}" for base in plan.bases) for plan in (stored, request))
     require_same("the agents and environments", *pairs)
-    bases = []
+    bases, is_redefined = [], []
     for old, new in zip(stored.bases, request.bases):
         # Where both calls took a preset, it may have changed since, and the stored one stands.
         if (
@@ -39,24 +41,28 @@ def extend(request: Plan, saved: Folder) -> Plan:
         if stored.has_preset_steps and request.has_preset_steps:
             new = new._replace(steps=old.steps)
         require_same("steps", old.steps, new.steps)
-        require_same("", old.agent, new.agent)
-        require_same(ENV_PREFIX.rstrip("."), old.env, new.env)
+        sides = (new.env_name, ENV_PREFIX.rstrip("."), old.env, new.env), (new.agent_name, "", old.agent, new.agent)
+        differences = {name: found for name, *side in sides if (found := _compared(*side))}
+        if differences and not new.is_among(retrain):
+            name, (setting, before, now) = differences.popitem()
+            raise InputError(
+                f"{folder} holds a sweep with {setting} {before}, not {now}, so {name} has changed; "
+                f"{edits.advice([name], stored)}."
+            )
+        is_redefined.append(bool(differences))
         bases.append(new)
     require_same("", stored.options, request.options)
     require_same("strategy", stored.strategy, request.strategy)
     if stored.init_checksum != request.init_checksum:
         raise InputError(f"{folder} holds a sweep that began from another init; use that, or another folder.")
-    for name, checksum in stored.code_checksums.items():
-        if request.code_checksums.get(name, checksum) != checksum:
-            raise InputError(f"The code of {name} has changed since the sweep in {folder}; use another folder.")
 
-    request = dataclasses.replace(request, bases=bases)
+    request = request.replace(bases=bases)
     names = list(dict.fromkeys([*stored.names, *request.names]))
     asked: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for number, identity in enumerate(_identities(request, names)):
         asked[identity].append(number)
     kept = []
-    for identity in _identities(stored, names):
+    for identity in _identities(stored.replace(bases=bases), names):
         if not asked.get(identity):
             raise refuse(*_lost_setting(names, identity, list(asked)))
         kept.append(asked[identity].pop(0))
@@ -75,8 +81,7 @@ def extend(request: Plan, saved: Folder) -> Plan:
     order = np.concatenate([kept, np.setdiff1d(np.arange(len(request.configurations)), kept)]).astype(int)
     configuration = np.argsort(order)[request.configuration]
     is_new = ~np.isin((configuration << 32) + request.seed, (stored.configuration << 32) + stored.seed)
-    return dataclasses.replace(
-        request,
+    plan = request.replace(
         configurations=[request.configurations[number] for number in order],
         configuration=np.concatenate([stored.configuration, configuration[is_new]]),
         seed=np.concatenate([stored.seed, request.seed[is_new]]),
@@ -85,6 +90,7 @@ def extend(request: Plan, saved: Folder) -> Plan:
         has_preset_steps=stored.has_preset_steps,
         versions=stored.versions,
     )
+    return plan, np.array(is_redefined)[plan.base]
 
 
 def _identities(plan: Plan, names: list[str]) -> Iterator[tuple[Any, ...]]:
@@ -92,7 +98,7 @@ def _identities(plan: Plan, names: list[str]) -> Iterator[tuple[Any, ...]]:
     columns = []
     for name in names:
         values, index = plan.column(name)
-        known = [identify(value, lambda value: portable(describe(value))) for value in values]
+        known = [identify(_as_trained(value), lambda value: portable(describe(value))) for value in values]
         columns.append([known[position] for position in index.tolist()])
     return zip(plan.base.tolist(), *columns)
 
@@ -106,9 +112,18 @@ def _lost_setting(names: list[str], lost: tuple[Any, ...], asked: list[tuple[Any
     return "the configuration", _short(str(dict(zip(names, lost[1:])))), "a list without it"
 
 
+def _as_trained(value: Any) -> Any:
+    """A number as the float32 that a run sees, in its shortest digits."""
+    return float(str(np.float32(value))) if type(value) is float else value
+
+
+def _compared(name: str, old: Any, new: Any) -> tuple[str, str, str] | None:
+    return _difference(name, describe(old), describe(new))
+
+
 def _difference(name: str, old: Any, new: Any) -> tuple[str, str, str] | None:
     """The innermost named setting in which two descriptions differ, with its two values."""
-    if portable(old) == portable(new):
+    if portable(_as_trained(old)) == portable(_as_trained(new)):
         return None
     if isinstance(old, dict) and isinstance(new, dict) and "fields" in old and "fields" in new:
         if old["class"].split(":")[-1] != new["class"].split(":")[-1]:
