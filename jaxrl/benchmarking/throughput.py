@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from jaxrl.storage import outputs
 from jaxrl.storage.files import replacing
 
 if TYPE_CHECKING:
@@ -55,11 +56,12 @@ class Throughput:
         from matplotlib.figure import Figure
 
         folder = Path(folder).expanduser()
-        with replacing(folder / "bench.json") as file:
+        outputs.require_free_for_bench(folder)
+        with replacing(folder / "bench.json", outputs.BENCH_TABLE) as file:
             file.write(self.to_json().encode())
         figure = Figure((8, 1.4 + 0.3 * self.table.name.nunique()), dpi=120, layout="constrained")
         self.plot(figure.subplots())
-        with replacing(folder / "bench.png") as file:
+        with replacing(folder / "bench.png", outputs.BENCH_PICTURE) as file:
             figure.savefig(file, format="png")
 
     def __repr__(self) -> str:

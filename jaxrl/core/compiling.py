@@ -76,7 +76,7 @@ class Jitted:
             return self._function(*(traced.get(place, given) for place, given in enumerate(args)))
 
         traced = {place: given for place, given in enumerate(args) if place not in self._static}
-        return traced, Trace.of(at_version(version, with_static), traced)
+        return traced, Trace.of(version, with_static, traced)
 
 
 def jit(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()) -> Jitted:

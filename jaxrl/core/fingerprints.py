@@ -17,10 +17,10 @@ class Fingerprint(NamedTuple):
     callbacks: tuple[Any, ...]  # Python functions that the program calls as it runs, whose insides no trace shows
 
 
-def fingerprint(jaxpr: Any) -> Fingerprint:
-    """Of a closed jaxpr. The digest is the same in every process with the same version of JAX."""
+def fingerprint(jaxpr: Any) -> tuple[Fingerprint, list[Any]]:
+    """Of a closed jaxpr, with the arrays that it holds. The digest is the same in every process with one JAX."""
     reader = _Reader()
-    return Fingerprint(reader.digest(jaxpr), tuple(reader.callbacks))
+    return Fingerprint(reader.digest(jaxpr), tuple(reader.callbacks)), reader.arrays
 
 
 def joined(fingerprints: Iterable[Fingerprint]) -> Fingerprint:
@@ -31,6 +31,7 @@ def joined(fingerprints: Iterable[Fingerprint]) -> Fingerprint:
 class _Reader:
     def __init__(self) -> None:
         self.callbacks: list[Any] = []
+        self.arrays: list[Any] = []
         self._texts: dict[int, tuple[Any, str]] = {}  # each with its object, so that no id is used again
 
     def digest(self, closed: Any) -> str:
@@ -70,6 +71,7 @@ class _Reader:
         if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
             return f"{value.dtype}{self._text(jax.random.key_data(value))}"
         if hasattr(value, "__array__") and not isinstance(value, type):
+            self.arrays.append(value)
             array = np.asarray(value)
             return f"{array.dtype}{array.shape}{_hashed(array.tobytes())}"
         if hasattr(value, "call_wrapped") or (callable(value) and not isinstance(value, type)):

@@ -7,7 +7,9 @@ globals that it reads. So every trace here is made under a version, and sees onl
 import contextlib
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -25,9 +27,12 @@ _source, _numbers, _traces = Source(), itertools.count(), itertools.count(1)
 _version = jax.make_user_context(None)
 
 
-class Version(NamedTuple):
+@dataclass(unsafe_hash=True)
+class Version:
     number: int
     is_built_in: bool
+    attempt: int = field(default=0, compare=False)  # counts up when the traces so far must not be used
+    checked: set[int] = field(default_factory=set, compare=False)  # the ids of arrays that are known to be current
 
 
 def version_of(objects: Any) -> Version:
@@ -56,7 +61,7 @@ def tracing(version: Version) -> Iterator[None]:
     """Surrounds the tracing of one program, or of a few that share their parts."""
     if next(_traces) % TRACES_BETWEEN_CLEANUPS == 0:
         _drop_traces()
-    with _version(version):
+    with _version((version.number, version.is_built_in, version.attempt)):
         yield
 
 
@@ -90,14 +95,38 @@ class Trace(NamedTuple):
     fingerprint: Fingerprint
 
     @classmethod
-    def of(cls, function: Callable[..., Any], *args: Any) -> "Trace":
+    def of(cls, version: Version, function: Callable[..., Any], *args: Any) -> "Trace":
         """The arguments may be arrays or only shapes."""
-        jaxpr, outputs = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
-        return cls(jaxpr, outputs, fingerprint(jaxpr))
+
+        def attempt() -> tuple[Trace, list[np.ndarray]]:
+            jaxpr, outputs = jax.make_jaxpr(at_version(version, function), return_shape=True)(*args)
+            found, arrays = fingerprint(jaxpr)
+            return cls(jaxpr, outputs, found), [one for one in arrays if _is_copy(one)]
+
+        trace, copies = attempt()
+        if not version.is_built_in and (doubtful := [one for one in copies if id(one) not in version.checked]):
+            _forget_copies(doubtful)
+            version.attempt += 1
+            trace, copies = attempt()
+            version.checked.update(map(id, copies))
+        return trace
 
     def as_function(self) -> Callable[..., list[Any]]:
         function: Callable[..., list[Any]] = jax.extend.core.jaxpr_as_fun(self.jaxpr)
         return function
+
+
+def _is_copy(array: Any) -> bool:
+    """Whether this is JAX's 32-bit copy of a NumPy array that still exists, and so may have been changed in place."""
+    is_converted = isinstance(array, np.ndarray) and type(array).__module__.startswith("jax.")
+    return is_converted and weakref.getweakrefcount(array) > 0 and not weakref.getweakrefcount(array.base)
+
+
+def _forget_copies(copies: list[np.ndarray]) -> None:
+    """JAX hands out the same copy for as long as any trace holds it. Tell its cache that these have died."""
+    for reference in itertools.chain.from_iterable(map(weakref.getweakrefs, copies)):
+        if reference.__callback__ is not None:
+            reference.__callback__(reference)
 
 
 class Pinned:
@@ -110,7 +139,7 @@ class Pinned:
     def __init__(self, owner: Any, probe: Callable[[Any], Any]) -> None:
         self.version = version_of(owner)
         is_known = self.version.is_built_in
-        self._key = self.version if is_known else Trace.of(at_version(self.version, probe), owner).fingerprint
+        self._key = self.version if is_known else Trace.of(self.version, probe, owner).fingerprint
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(at_version(self.version, function))

@@ -132,7 +132,7 @@ class Plan:
         return bool(differing) and all(env.for_scoring() == changed.for_scoring() for env, changed in differing)  # type: ignore[union-attr]
 
     def replace(self, **changes: Any) -> "Plan":
-        """A copy with other values for some fields. It keeps what was worked out from the configurations, if they stay."""
+        """A copy with some fields changed, and with all that was worked out from configurations that stay."""
         copy = dataclasses.replace(self, **changes)
         if not changes.keys() & {"bases", "configurations", "training_only"}:
             vars(copy).update(vars(self) | changes)

@@ -13,7 +13,7 @@ from jax import Array
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
 from jaxrl.core.fingerprints import Fingerprint, joined
-from jaxrl.core.tracing import Trace, Version, at_version
+from jaxrl.core.tracing import Trace, Version
 from jaxrl.engine import batching, evaluation, loop
 from jaxrl.engine.compiler import Program, Recipe
 from jaxrl.engine.placement import Lane
@@ -84,7 +84,7 @@ class Programs(NamedTuple):
 def fingerprints(version: Version, inputs: Inputs, log_points: int, episodes: int) -> tuple[Fingerprint, Fingerprint]:
     """Of the environment alone, and of all that one run computes. Neither depends on the values of traced settings."""
     given = batching.shapes((inputs.env, inputs.agent.gamma))
-    trace = functools.partial(Trace.of, at_version(version, _probe_env), *given)
+    trace = functools.partial(Trace.of, version, _probe_env, *given)
     of_env = batching.remembered(version, "environment", given, lambda: trace().fingerprint)
     return of_env, joined(recipe.fingerprint for recipe in _recipes(version, inputs, None, log_points, episodes))
 
@@ -98,7 +98,7 @@ def _recipes(version: Version, inputs: Inputs, learned: Any, log_points: int, ep
     inputs, learned = batching.shapes((inputs, learned))
 
     def tracer(function: Callable[..., Any], *args: Any) -> Callable[[], Trace]:
-        return functools.partial(Trace.of, at_version(version, function), *args)
+        return functools.partial(Trace.of, version, function, *args)
 
     def write() -> tuple[Recipe, ...]:
         count, edges = (jax.ShapeDtypeStruct(shape, jnp.int32) for shape in ((), (log_points,)))

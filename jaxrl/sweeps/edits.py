@@ -106,7 +106,7 @@ def review(
     for role, is_changed in (("env", found.changed_env), ("agent", found.changed_agent)):
         if names := _names(plan, role, np.flatnonzero(is_changed & ~is_named)):
             raise InputError(
-                f"The code of {_listed(names)} has changed since the sweep in {folder}; {advice(names, stored)}."
+                f"The code of {_listed(names)} has changed since the sweep in {folder.path}; {advice(names, stored)}."
             )
 
     is_unknown = found.unknown.copy()
@@ -117,7 +117,7 @@ def review(
     unverified = np.flatnonzero(is_unknown & ~is_stale)
     notes = _doubts(plan, unverified)
     if (found.unknown & ~is_stale).any():
-        warnings.warn(f"{folder}: {notes[0]}", stacklevel=2)
+        warnings.warn(f"{folder.path}: {notes[0]}", stacklevel=2)
 
     kept = (~is_stale).tolist()
     code = {

@@ -1,7 +1,6 @@
 """Carrying out a plan: the folder, the signals, and what is left behind when it ends early."""
 
 import contextlib
-import shutil
 import signal
 import tempfile
 import threading
@@ -117,7 +116,7 @@ def execute(
         _train(runner, result, signals)
         if hosts.is_first:
             runner.drop_states()
-            shutil.rmtree(scratch, ignore_errors=True)
+            checkpoints.clear()
             _write_tables(result)
         meetings.meet()
         if signals:  # it came too late to stop anything, but the caller's program must still hear of it
@@ -147,7 +146,7 @@ def _open(
 
 def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) -> Prepared:
     stored = Plan.from_json(folder.read_specification())
-    extended, is_redefined = resuming.extend(request, stored, retrain, folder)
+    extended, is_redefined = resuming.extend(request, stored, retrain, folder.path)
     plan, machine, cohorts = prepare(extended, init, has_folder=True)
     plan, is_stale = edits.review(plan, cohorts, stored, is_redefined, retrain, folder)
     if (is_dropped := is_stale[plan.configuration]).any():
@@ -163,7 +162,7 @@ def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) 
 def _follow(request: Plan, folder: Folder, init: Any) -> Prepared:
     """The plan that the first process has stored, if this one was asked for the same."""
     stored, number = Plan.from_json(folder.read_specification()), Hosts.current().number
-    plan, _ = resuming.extend(request, stored, (), folder)
+    plan, _ = resuming.extend(request, stored, (), folder.path)
     require(plan.tile_width.all(), f"Process {number} was asked for more runs than process 0.")
     plan, machine, cohorts = prepare(plan.replace(notes=stored.notes), init, has_folder=True)
     require(not edits.compare(plan, cohorts, stored).changed.any(), f"Process {number} has other code than process 0.")
@@ -196,7 +195,7 @@ def _train(runner: Runner, result: Result, signals: list[int]) -> None:
 
 
 def _write_tables(result: Result) -> None:
-    if (folder := result.ledger.folder) is not None and not folder.run_table.exists():
+    if (folder := result.ledger.folder) is not None and not folder.has_tables:
         tables.write_tables(result.plan, result.ledger, folder, result.runs)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,10 @@ import numpy as np
 from jaxrl.core.errors import InputError
 from jaxrl.engine.plan import ENV_PREFIX, Plan, identify
 from jaxrl.storage.descriptions import describe, portable
-from jaxrl.storage.folder import Folder
 from jaxrl.sweeps import edits
 
 
-def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Folder) -> tuple[Plan, np.ndarray]:
+def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Path) -> tuple[Plan, np.ndarray]:
     """The stored plan, with the request's new configurations and seeds after its own. Anything else is refused.
 
     Only an agent or environment that `retrain` names may differ. Its configurations come back marked.

@@ -16,7 +16,8 @@ from jaxrl.engine.placement import Lane, Machine
 from jaxrl.engine.plan import Plan
 from jaxrl.engine.programs import Programs
 from jaxrl.engine.tiles import Chunk, Snapshot, Tile, Trainer, padded
-from jaxrl.results import ranking, tables
+from jaxrl.results import ranking
+from jaxrl.results.curves import curve_table
 from jaxrl.results.ledger import Ledger
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.outcomes import Outcome
@@ -213,4 +214,4 @@ class Runner:
         edges, runs = chunk.tile.edges, chunk.tile.runs
         is_new = (chunk.first < edges) & (edges <= chunk.last) & (np.diff(edges, prepend=0) > 0)
         if self.callback is not None and chunk.curves is not None and is_new.any():
-            self.callback(tables.curve_table(self.plan, runs, chunk.curves, np.tile(is_new, (len(runs), 1))))
+            self.callback(curve_table(self.plan, runs, chunk.curves, np.tile(is_new, (len(runs), 1))))

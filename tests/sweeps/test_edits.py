@@ -44,8 +44,9 @@ class Paying(jaxrl.FiniteEnv):
         return jaxrl.Outcome(state + 1, jnp.float32(REWARD), True)
 
 class Mine(jaxrl.QLearning):
-    def learned(self, state):
-        return super().learned(state._replace(q=state.q + (helper() - 1)))
+    def init(self, env, key):
+        state = super().init(env, key)
+        return state._replace(q=state.q + (helper() - 1))
 """
 
 
@@ -103,9 +104,10 @@ def test_each_call_sees_an_edit_and_compiles_nothing_without_one(notebook, call)
 @pytest.mark.parametrize(("reward", "edit"), EDITS.values(), ids=list(EDITS))
 def test_each_kind_of_edit_is_seen(notebook, reward, edit):
     notebook.define(reward)
-    assert CALLS["rollout"](env := notebook.Paying()) == 1
+    env, calls = notebook.Paying(), [CALLS[name] for name in ("rollout", "adapter", "train")]
+    assert [call(env) for call in calls] == [1] * 3
     notebook.run(edit)
-    assert CALLS["rollout"](env) == 9
+    assert [call(env) for call in calls[::-1]] == [9] * 3
 
 
 def test_a_cell_that_is_run_again_compiles_nothing(notebook):
@@ -198,16 +200,19 @@ def test_only_an_edited_agent_is_retrained_and_only_once(notebook, tmp_path, cap
     for retrain in (None, "baseline"):
         with pytest.raises(jaxrl.InputError, match=r"code of mine has changed.*retrain='mine'.*keep the rest"):
             study(notebook, tmp_path, retrain=retrain)
+    like = notebook.Mine(), notebook.Paying()
     second = study(notebook, tmp_path, retrain="mine")
     assert counts(second) == (2, 2) and "Trained 2 runs and reused 2." in repr(second)
-    assert [jaxrl.load(tmp_path, notebook.Mine()).ledger.state(run)["q"].min() for run in range(4)] == [0, 0, 8, 8]
+    assert [jaxrl.load(tmp_path, like).state(run).q.max().round() for run in range(4)] == [1, 1, 8, 8]
     assert counts(study(notebook, tmp_path, retrain=True, progress=True)) == (0, 4)
     assert "Trained 0 runs and reused 4." in capsys.readouterr().err
 
 
 def test_a_changed_setting_can_be_retrained_too(tmp_path):
     def train(rate, **more):
-        return jaxrl.train({"a": "sarsa", "b": jaxrl.Sarsa(learning_rate=rate)}, "Pits-v0", out=tmp_path, **QUICK, **more)
+        return jaxrl.train(
+            {"a": "sarsa", "b": jaxrl.Sarsa(learning_rate=rate)}, "Pits-v0", out=tmp_path, **QUICK, **more
+        )
 
     train(0.2)
     with pytest.raises(jaxrl.InputError, match=r"learning_rate 0.2, not 0.3.*retrain='b'"):

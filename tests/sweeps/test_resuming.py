@@ -234,7 +234,7 @@ def test_a_folder_of_other_things_is_left_alone(tmp_path):
 
 def test_a_users_agent_needs_like_and_its_edited_code_is_refused(tmp_path, monkeypatch):
     source = tmp_path / "users_agent.py"
-    source.write_text("import jaxrl\n\nclass Mine(jaxrl.QLearning):\n    boldness: float = 1.0\n")
+    source.write_text("import jax, jaxrl\n\nclass Mine(jaxrl.QLearning):\n    boldness: float = 1.0\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     module, out = importlib.import_module("users_agent"), tmp_path / "out"
@@ -246,7 +246,8 @@ def test_a_users_agent_needs_like_and_its_edited_code_is_refused(tmp_path, monke
 
     source.write_text(source.read_text() + "    # A comment changes nothing.\n")
     assert sweep({"boldness": [1.0, 2.0]}, module.Mine(), out=out).timing.steps == 0
-    source.write_text(source.read_text() + "    def check(self, env): pass\n")
+    edit = "    def init(self, env, key): return super().init(env, jax.random.fold_in(key, 1))\n"
+    source.write_text(source.read_text() + edit)
     with pytest.raises(jaxrl.InputError, match="code of Mine has changed"):
         sweep({"boldness": [1.0, 2.0]}, importlib.reload(module).Mine(), out=out)
 
@@ -286,7 +287,7 @@ def test_a_damaged_or_newer_specification_says_so(tmp_path):
     for text, message in (
         (json.dumps(stored)[:200], "cut off"),
         (json.dumps(stored | {"seed": stored["seed"][::-1]}), "damaged, or has been edited"),
-        (json.dumps(stored | {"format": 2}), "format 2.*upgrade"),
+        (json.dumps(stored | {"format": 3}), "format 3.*upgrade"),
     ):
         path.write_text(text)
         for call in (lambda: jaxrl.load(tmp_path), lambda: sweep(out=tmp_path)):
