@@ -1,10 +1,7 @@
-"""Compiling in the background, and keeping the programs that were used last."""
+"""Compiling each computation once, and keeping the programs that were used last."""
 
 import functools
-import queue
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +10,8 @@ from jaxrl.core.compiling import KEPT_SHAPES, compiler_options, peak_bytes
 from jaxrl.core.errors import InputError
 from jaxrl.core.recent import Recent
 from jaxrl.core.tracing import Trace
-from jaxrl.engine.placement import Lane, cores
+from jaxrl.engine.background import background
+from jaxrl.engine.placement import Lane
 
 PROGRAMS_PER_SHAPE = 3
 TRACED_SHAPES = 8
@@ -28,8 +26,7 @@ class Executable:
             for aval in trace.jaxpr.in_avals
         ]
         lowered = jax.jit(trace.as_function(), donate_argnums=tuple(donated)).lower(*given)
-        self.compiled: Future[Any] = Future()
-        _jobs().put((functools.partial(lowered.compile, compiler_options()), self.compiled))
+        self.compiled = background.submit(functools.partial(lowered.compile, compiler_options()))
 
     @functools.cached_property
     def peak_bytes(self) -> int:
@@ -72,24 +69,3 @@ class Recipe:
 
 _traces: Recent[Trace] = Recent(PROGRAMS_PER_SHAPE * TRACED_SHAPES)
 _kept: Recent[dict[Any, Executable]] = Recent(PROGRAMS_PER_SHAPE * KEPT_SHAPES)
-
-
-@functools.cache
-def _jobs() -> queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]]:
-    """Unlike an executor's, these threads do not keep a process alive that has been told to end."""
-
-    def work() -> None:
-        while True:
-            _carry_out(*jobs.get())
-
-    jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
-    for _ in range(max(2, cores())):
-        threading.Thread(target=work, name="jaxrl-compile", daemon=True).start()
-    return jobs
-
-
-def _carry_out(job: Callable[[], Any], future: Future[Any]) -> None:
-    try:
-        future.set_result(job())
-    except Exception as error:
-        future.set_exception(error)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl.core.settings import require
+from jaxrl.engine.background import background
 from jaxrl.engine.hosts import Hosts, Meetings, PeerError
 from jaxrl.engine.placement import Machine
 from jaxrl.engine.plan import Plan
@@ -44,6 +45,9 @@ class Interrupted(KeyboardInterrupt):
         )
         super().__init__(f"Stopped early. The work so far is {saved}.")
         self.result, self.signal_number = result, signal_number
+
+    def __reduce__(self) -> tuple[type, tuple[Result, int]]:
+        return type(self), (self.result, self.signal_number)
 
 
 def partial_result() -> Result:
@@ -215,6 +219,7 @@ def _stopping_on_signals() -> Iterator[tuple[threading.Event, list[int]]]:
         nonlocal echoes_until
         if not received:
             received.append(number)
+            background.signal_number = number
             echoes_until = time.monotonic() + ECHO_SECONDS
             stop.set()
         elif time.monotonic() > echoes_until:
