@@ -1,6 +1,8 @@
-"""One training run as a pure function: starting it, advancing it by any number of iterations, and its curves."""
+"""One training run as a pure function: starting it, and advancing it by any number of iterations."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +15,8 @@ from jaxrl.core import keys, trees
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import INT32_MAX
+from jaxrl.engine import episodes
 from jaxrl.envs.base import Env
-from jaxrl.envs.spaces import Space
 from jaxrl.rl.clock import Clock
 from jaxrl.rl.metrics import Mean
 
@@ -42,6 +44,7 @@ class Run(NamedTuple):
     state: Any
     pending: dict[str, Mean]  # sums since the last flush
     log: dict[str, Mean]  # sums for each log point
+    underway: episodes.Underway | None
 
 
 def count_iterations(agent: Agent, steps: object) -> int:
@@ -65,7 +68,7 @@ def iterate(agent: Agent, env: Env, state: Any, key: Array, clock: Clock) -> tup
     if difference := trees.difference(state, after):
         raise InputError(f"{type(agent).__name__}.iterate must return a state like its input, but {difference}.")
     means = {name: value if isinstance(value, Mean) else Mean(jnp.mean(value), 1) for name, value in metrics.items()}
-    return after, jax.tree.map(lambda number: jnp.asarray(number, jnp.float32), means)
+    return after, jax.tree.map(lambda number: jnp.asarray(number, jnp.float32), episodes.count_abandoned(after, means))
 
 
 @functools.partial(jit, static_argnums=3)
@@ -73,16 +76,61 @@ def start(agent: Agent, env: Env, key: Array, log_points: int, learned: Any = No
     """A run before its first iteration, knowing what `learned` knows if that is given."""
     run_keys = RunKeys.of(key)
     state = agent.init(env.for_training(agent.gamma), run_keys.init)
-    state = state if learned is None else _inherit(state, learned)
+    state = state if learned is None else agent.warm_start(state, learned)
     state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
     _, metrics = iterate.eval_shape(agent, env, state, run_keys.train, Clock(jnp.int32(0), jnp.int32(1)))
     pending = jax.tree.map(lambda _: jnp.zeros((), jnp.float32), metrics)
-    return Run(state, pending, trees.repeat(pending, log_points))
+    return Run(state, pending, trees.repeat(pending, log_points), episodes.Underway.blank(state, pending, log_points))
 
 
 def advance(agent: Agent, env: Env, key: Array, run: Run, edges: Array, first: Array, last: Array) -> Run:
     """Run the iterations from `first` up to `last`. Where a run is cut into such calls never changes a bit of it."""
     train_key = RunKeys.of(key).train
+
+    def go_on(carry: tuple[Array, Run]) -> tuple[Array, Run]:
+        return _run_to_flush(agent, env, train_key, carry[1], edges, carry[0], last, jax.lax.fori_loop)
+
+    return jax.lax.while_loop(lambda carry: carry[0] < last, go_on, (first, run))[1]
+
+
+def advance_reversibly(agent: Agent, env: Env, key: Array, run: Run, edges: Array, iterations: int) -> Run:
+    """`advance` from the start, one iteration at a time, in loops of known length that reverse mode can go back along.
+
+    It keeps about 2 √`iterations` states and the intermediate values of one iteration, and computes the rest again.
+    """
+    train_key, size = RunKeys.of(key).train, math.isqrt(iterations - 1) + 1
+
+    def once(first: Array, _: Array, add_iteration: Callable[..., Any], carry: Any) -> Any:
+        return add_iteration(first, carry)
+
+    def run_one(run: Run, iteration: Array) -> Run:
+        return _run_to_flush(agent, env, train_key, run, edges, iteration, iteration + 1, once)[1]
+
+    def repeat(step: Callable[[Run, Array], Run], run: Run, firsts: Array) -> Run:
+        forgetful = jax.checkpoint(step, prevent_cse=False)
+        return jax.lax.scan(lambda run, first: (forgetful(run, first), None), run, firsts)[0]
+
+    def run_if_due(run: Run, iteration: Array) -> Run:
+        after: Run = jax.lax.cond(iteration < iterations, run_one, lambda run, _: run, run, iteration)
+        return after
+
+    def run_block(run: Run, first: Array) -> Run:
+        return repeat(run_if_due, run, first + jnp.arange(size, dtype=jnp.int32))
+
+    return repeat(run_block, run, jnp.arange(0, iterations, size, dtype=jnp.int32))
+
+
+def _run_to_flush(
+    agent: Agent,
+    env: Env,
+    train_key: Array,
+    run: Run,
+    edges: Array,
+    first: Array,
+    last: Array,
+    loop: Callable[..., Any],
+) -> tuple[Array, Run]:
+    """Go on to the next flush or to `last`, and say where that is. `loop` works as `jax.lax.fori_loop` does."""
 
     def add_iteration(iteration: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         state, pending = carry
@@ -90,38 +138,15 @@ def advance(agent: Agent, env: Env, key: Array, run: Run, edges: Array, first: A
         state, metrics = iterate(agent, env, state, jax.random.fold_in(train_key, iteration), clock)
         return state, jax.tree.map(jnp.add, pending, metrics)
 
-    def run_to_next_flush(carry: tuple[Array, Run]) -> tuple[Array, Run]:
-        iteration, run = carry
-        point = jnp.sum(edges <= iteration, dtype=jnp.int32)
-        flush = jnp.minimum(edges[point], (iteration // FLUSH_PERIOD + 1) * FLUSH_PERIOD)
-        stop = jnp.minimum(flush, last)
-        state, pending = jax.lax.fori_loop(iteration, stop, add_iteration, (run.state, run.pending))
-        log = jax.tree.map(lambda sums, new: sums.at[point].add(jnp.where(stop == flush, new, 0)), run.log, pending)
-        return stop, Run(state, jax.tree.map(lambda new: jnp.where(stop == flush, 0, new), pending), log)
-
-    return jax.lax.while_loop(lambda carry: carry[0] < last, run_to_next_flush, (first, run))[1]
+    point = jnp.sum(edges <= first, dtype=jnp.int32)
+    flush = jnp.minimum(edges[point], (first // FLUSH_PERIOD + 1) * FLUSH_PERIOD)
+    stop = jnp.minimum(flush, last)
+    state, pending = loop(first, stop, add_iteration, (run.state, run.pending))
+    log = jax.tree.map(lambda sums, new: sums.at[point].add(jnp.where(stop == flush, new, 0)), run.log, pending)
+    underway = run.underway and run.underway.record(state, agent.steps_per_iteration, stop, edges, point)
+    return stop, Run(state, jax.tree.map(lambda new: jnp.where(stop == flush, 0, new), pending), log, underway)
 
 
-def curves(log: dict[str, Mean], arrays: Any = jnp) -> dict[str, Array]:
-    """Each metric's mean at each log point; NaN where nothing was counted. `arrays` is NumPy for a log on the host."""
-    return {name: total / arrays.where(count > 0, count, np.nan) for name, (total, count) in log.items()}
-
-
-def _inherit(fresh: Any, learned: Any) -> Any:
-    """`fresh` with the parts of `learned`. Spaces stay fresh, since their bounds follow the new physics."""
-
-    def choose(path: Any, kept: Any, new: Any) -> Any:
-        if kept is None or isinstance(kept, Space):
-            return new
-        if jnp.shape(kept) != jnp.shape(new):
-            raise InputError(f"init{jax.tree_util.keystr(path)} has the shape {jnp.shape(kept)}, not {jnp.shape(new)}.")
-        return jnp.asarray(kept, jnp.result_type(new))
-
-    try:
-        return jax.tree.map_with_path(
-            choose, learned, fresh, is_leaf=lambda part: part is None or isinstance(part, Space)
-        )
-    except (ValueError, TypeError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError("init is the state of another kind of agent, or of a network with other layers.") from error
+def training_fault(run: Run) -> Array:
+    """0, or the key of `faults.CAUSES` for an observation that the run has met and no agent can act on."""
+    return jnp.maximum(episodes.fault_in(run.log), episodes.fault_in(run.pending))

@@ -10,8 +10,10 @@ import jax
 import numpy as np
 
 from jaxrl.core import trees
-from jaxrl.engine import loop
+from jaxrl.engine import episodes, loop
+from jaxrl.engine.evaluation import Assessment
 from jaxrl.engine.programs import Inputs, Programs
+from jaxrl.engine.value_errors import value_errors
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import Arrays
 from jaxrl.storage.outcomes import Outcome
@@ -26,6 +28,14 @@ class Snapshot(NamedTuple):
 
     run: loop.Run
     evaluations: Any  # [run, log point]: greedy scores during training, NaN where there are none
+
+    @classmethod
+    def restore(cls, arrays: Arrays, run_shapes: loop.Run) -> "Snapshot":
+        """From a checkpoint's arrays. A part of the log that an earlier version did not keep begins empty."""
+        runs = len(arrays["evaluations"])
+        log = jax.tree.map(lambda leaf: np.zeros((runs, *leaf.shape[1:]), leaf.dtype), run_shapes._replace(state=None))
+        snapshot: Snapshot = from_arrays(to_arrays(cls(log, None)) | arrays, cls(run_shapes, 0))
+        return snapshot
 
 
 @dataclass
@@ -86,8 +96,9 @@ class Trainer:
         began_at = saved_at = iteration
         next_save = time.monotonic() + (self.save_seconds or 0)
 
-        def assess() -> Any:
-            return programs.assess.result()(inputs, run, np.int32(iteration), np.int32(self.eval_max_steps))
+        def assess() -> Assessment:
+            found: Assessment = programs.assess(inputs, run, np.int32(iteration), np.int32(self.eval_max_steps))
+            return found
 
         while iteration < tile.until and not self.stop.is_set():
             due = [point for point in tile.evaluation_points if tile.edges[point] > iteration][:1]
@@ -98,10 +109,8 @@ class Trainer:
                 run = jax.device_put(run, lane)
             tile.pace.adjust(iteration - first, time.monotonic() - began)
             if due and iteration == tile.edges[due[0]]:
-                evaluations[:, due[0]] = assess().score
-            curves = (
-                _curves(tile, loop.curves(jax.device_get(run.log), np), evaluations) if self.report_curves else None
-            )
+                evaluations[:, due[0]] = assess().figures["score"]
+            curves = _curves(tile, _curves_so_far(run.log, run.underway), evaluations) if self.report_curves else None
             self.report(Chunk(tile, first, iteration, curves=curves))
             if self.save_seconds is not None and (began := time.monotonic()) >= next_save and iteration < tile.until:
                 self._save(tile, iteration, Snapshot(run, evaluations))
@@ -113,23 +122,14 @@ class Trainer:
         goes_on_later = iteration < tile.edges[-1] and not tile.hand_back
         if iteration > saved_at and (goes_on_later if has_arrived else self.save_seconds is not None):
             self._save(tile, iteration, snapshot)
-        assessment, count = assess(), len(tile.runs)
-        states = {name: rows[:count] for name, rows in to_arrays(assessment.learned).items()}
-        score = np.asarray(assessment.score)[:count] if has_arrived else np.full(count, np.nan, np.float32)
-        curves = _curves(tile, assessment.curves, evaluations)
-        outcome = Outcome(
-            tile.runs, iteration, score, np.asarray(assessment.diverged)[:count], curves, tile.runs, states
-        )
-        return outcome, snapshot if tile.hand_back else None
+        return _outcome(tile, iteration, assess(), evaluations), snapshot if tile.hand_back else None
 
     def _begin(self, tile: Tile, programs: Programs, inputs: Inputs, lane: Any) -> tuple[int, Snapshot]:
         width = len(tile.inputs.seed)
         iteration, snapshot = tile.begin or (0, None)
         if stored := self.checkpoints.latest(tile.runs.tolist(), iteration, tile.until):
             iteration = stored[0]
-            snapshot = from_arrays(
-                trees.take(stored[1], padded(len(tile.runs), width)), Snapshot(programs.run_shapes, 0)
-            )
+            snapshot = Snapshot.restore(trees.take(stored[1], padded(len(tile.runs), width)), programs.run_shapes)
         if snapshot is None:
             run = programs.start.result()(inputs, jax.device_put(self.learned, lane))
             return 0, Snapshot(jax.device_put(run, lane), np.full((width, len(tile.edges)), np.nan, np.float32))
@@ -148,6 +148,28 @@ def next_save_time(began: float, save_seconds: float) -> float:
 def padded(count: int, width: int) -> np.ndarray:
     """Row numbers that fill a tile of `width` from `count` runs."""
     return np.minimum(np.arange(width), count - 1)
+
+
+_curves_so_far = jax.jit(jax.vmap(episodes.curves))  # as `assess` computes them, to the bit
+
+
+def _outcome(tile: Tile, iteration: int, assessment: Assessment, evaluations: np.ndarray) -> Outcome:
+    """What the runs have come to. Those that an interruption stopped short get no scores."""
+    count, figures = len(tile.runs), jax.device_get(assessment.figures)
+    if iteration == tile.until:
+        errors = value_errors(tile.inputs.agent, tile.inputs.env, assessment.learned)
+        figures["value_error"] = np.where(np.isnan(figures["score"]), np.nan, errors)
+    else:
+        figures = {name: figures[name] for name in ("diverged", "fault")} | {"score": figures["score"] * np.nan}
+    return Outcome(
+        runs=tile.runs,
+        iteration=iteration,
+        curves=_curves(tile, assessment.curves, evaluations),
+        unfinished=np.asarray(assessment.unfinished)[:count],
+        state_runs=tile.runs,
+        states={name: rows[:count] for name, rows in to_arrays(assessment.learned).items()},
+        **{name: rows[:count] for name, rows in figures.items()},
+    )
 
 
 def _curves(tile: Tile, curves: dict[str, Any], evaluations: np.ndarray) -> Arrays:

@@ -10,10 +10,13 @@ from jax import Array
 from jaxrl.core import keys, trees
 from jaxrl.core.compiling import on_cpu, spread
 from jaxrl.core.packing import Packed
+from jaxrl.core.trees import Tree
+from jaxrl.envs import faults
 from jaxrl.envs.base import Env, EnvState
 
 # An accelerator pays for each kernel that it launches: one for every field stored, and one to count each step.
 UNROLL = 8
+UNSHAPED_REWARD = "unshaped_reward"
 
 
 class Transition(NamedTuple):
@@ -27,6 +30,8 @@ class Transition(NamedTuple):
     truncated: Array
     episode_return: Array  # so far, with this step and without shaping
     episode_length: Array  # so far, with this step
+    info: dict[str, Array] = {}  # noqa: RUF012 - the entries of `Step.info` that are one number each; never written to
+    fault: Array | None = None  # 0, or a key of `faults.CAUSES`; None where the spaces allow no fault
 
     @property
     def done(self) -> Array:
@@ -50,9 +55,21 @@ class EnvBatch(NamedTuple):
         num_envs = len(self.episode_return)
         step_key, reset_key = keys.split(key)
         state, step = jax.vmap(env.step)(copy_keys(step_key, num_envs), self.state, action)
-        episode_return = self.episode_return + step.info.get("unshaped_reward", step.reward)
+        episode_return = self.episode_return + step.info.get(UNSHAPED_REWARD, step.reward)
+        fault = None
+        if isinstance(env, Env):  # anything with its `reset` and `step` will do, and need have no spaces
+            fault = faults.step_faults(env.observation_space, env.action_space, self.obs, step.obs)
         transition = Transition(
-            self.obs, action, step.reward, step.obs, step.terminated, step.truncated, episode_return, state.time
+            obs=self.obs,
+            action=action,
+            reward=step.reward,
+            next_obs=step.obs,
+            terminated=step.terminated,
+            truncated=step.truncated,
+            episode_return=episode_return,
+            episode_length=state.time,
+            info={name: value for name, value in step.info.items() if name != UNSHAPED_REWARD and _is_number(value)},
+            fault=fault,
         )
         fresh = EnvBatch.start(env, reset_key, num_envs)
         return spread(trees.select(transition.done, fresh, EnvBatch(state, step.obs, episode_return))), transition
@@ -68,13 +85,37 @@ class EnvBatch(NamedTuple):
         def advance(envs: EnvBatch, step_keys: Array) -> tuple[EnvBatch, Any]:
             action, extras = act(envs.obs, step_keys[0])
             envs, transition = envs.step(env, step_keys[1], action)
-            return envs, (transition, extras) if on_cpu() else Packed.pack((transition, extras), leading_axes=1)
+            return envs, (transition, extras)
 
-        envs, kept = jax.lax.scan(advance, self, jax.random.split(key, (steps, 2)), unroll=1 if on_cpu() else UNROLL)
-        transitions, extras = kept if on_cpu() else kept.unpack()
+        envs, (transitions, extras) = scan_steps(advance, self, key, steps)
         return envs, transitions, extras
+
+
+def scan_steps(
+    advance: Callable[[Tree, Array], tuple[Tree, Any]], carry: Tree, key: Array, steps: int
+) -> tuple[Tree, Any]:
+    """`jax.lax.scan` over steps, where `advance(carry, step_keys)` gets a key to act with and one to step with.
+
+    What it returns beside the carry has a row for each copy, and comes back as [time, env, ...].
+    """
+
+    def advance_packed(carry: Tree, step_keys: Array) -> tuple[Tree, Packed]:
+        carry, kept = advance(carry, step_keys)
+        return carry, Packed.pack(kept, leading_axes=1)
+
+    step_keys = jax.random.split(key, (steps, 2))
+    if on_cpu():
+        return jax.lax.scan(advance, carry, step_keys)
+    carry, packed = jax.lax.scan(advance_packed, carry, step_keys, unroll=UNROLL)
+    return carry, packed.unpack()
 
 
 def copy_keys(key: Array, num_envs: int) -> Array:
     """A key for each copy: derived cheaply, but an ordinary key, so that an environment may use any sampler."""
     return keys.standard_key(jax.random.split(keys.fast_key(key), num_envs))
+
+
+def _is_number(batch: Any) -> bool:
+    """Whether each copy has one real number here."""
+    is_vector = isinstance(batch, Array) and batch.ndim == 1
+    return is_vector and any(jnp.issubdtype(batch.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool_))

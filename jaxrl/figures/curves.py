@@ -9,7 +9,8 @@ from jaxrl.core.errors import unknown, whole_number
 from jaxrl.core.settings import require
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import Where
-from jaxrl.results import ranking, statistics
+from jaxrl.results import ranges, statistics
+from jaxrl.results.curves import held, is_reached, return_heights
 from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
@@ -87,29 +88,42 @@ class _Curves:
     """One metric of every run, summarised for a configuration at a time, so that only those drawn cost anything."""
 
     def __init__(self, result: BaseResult, metric: str, smooth: int) -> None:
-        self.plan, self.smooth = result.plan, smooth
-        if result.ledger.metrics and metric not in result.ledger.metrics:
-            raise unknown("metric", metric, result.ledger.metrics)
-        self.rows = result.ledger.curves(self.plan.options.log_points).get(metric, np.empty((len(self.plan.seed), 0)))
-        self.reached = ranking.points_reached(self.plan, result.ledger)
+        plan, ledger = result.plan, result.ledger
+        if ledger.metrics and metric not in ledger.metrics:
+            raise unknown("metric", metric, ledger.metrics)
+        self.plan, self.smooth, self.is_return = plan, smooth, metric == ranges.RETURN
+        self.is_reached, self.has_failed = is_reached(plan, ledger), ledger.diverged | ledger.invalid
+        if self.is_return:
+            self.rows, self.is_measured = return_heights(plan, ledger)
+            self.within = ranges.plausible_range(plan, ledger, ledger.score)
+        else:
+            self.rows = ledger.curves(plan.options.log_points).get(metric, np.full(self.is_reached.shape, np.nan))
+            self.is_measured, self.within = np.isfinite(self.rows), ranges.plausible_range(plan, ledger, metric=metric)
 
     def of(self, configuration: int, with_interval: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """The steps at which there is a figure, and [centre, low, high] at each."""
+        """The steps at which there is a figure, and [centre, low, high] at each.
+
+        Leaving out a run that has no new value would favour those whose episodes are short. So it stays where it was,
+        and the line waits until every run has a value. A run that failed counts as the lowest return from then on.
+        """
         runs = np.flatnonzero(self.plan.configuration == configuration)
-        is_reached = np.arange(self.rows.shape[1]) < self.reached[runs, None]
-        exists = np.isfinite(self.rows[runs]) & is_reached
-        # A run that ended no episode since the last point stays where it was. Leaving it out instead would
-        # favour the runs whose episodes are short.
-        latest = np.maximum.accumulate(np.where(exists, np.arange(exists.shape[1]), -1), axis=1)
-        is_held = (latest >= 0) & (np.arange(exists.shape[1]) <= latest[:, -1:])
-        points = np.flatnonzero(exists.any(axis=0))
-        values = np.where(is_held, np.take_along_axis(self.rows[runs], latest, axis=1), np.nan)[:, points]
+        is_reached, has_failed = self.is_reached[runs], self.has_failed[runs, None]
+        is_measured = self.is_measured[runs] & is_reached
+        is_over = has_failed & ~np.logical_or.accumulate(is_measured[:, ::-1], axis=1)[:, ::-1]
+        values = held(np.where(np.isfinite(self.rows[runs]), self.rows[runs], np.nan))
+        values[is_over | ~is_reached] = np.nan
+        is_drawn, is_counted = is_measured.any(axis=0), is_reached
+        if not self.is_return:
+            is_drawn &= ~(np.isnan(values) & is_reached & ~has_failed).any(axis=0)
+            is_counted = ~np.isnan(values)
+        points = np.flatnonzero(is_drawn)
+        values, is_counted = values[:, points], is_counted[:, points]
         if self.smooth > 1:
             windows = pd.DataFrame(values.T).rolling(self.smooth, min_periods=1, center=True)
             values = np.where(np.isnan(values), np.nan, windows.mean().to_numpy().T)
-        point = np.tile(np.arange(len(points)), len(runs))
         steps = self.plan.edges(configuration)[points].astype(np.int64) * self.plan.steps_per_iteration[configuration]
-        return steps, statistics.by_group(values.ravel(), point, len(points), with_interval)
+        point, within = np.nonzero(is_counted)[1], self.within[:, configuration]
+        return steps, statistics.by_group(values[is_counted], point, len(points), with_interval, within)
 
 
 def _facets(table: pd.DataFrame, task_columns: list[str]) -> list[str]:
@@ -121,8 +135,8 @@ def _facets(table: pd.DataFrame, task_columns: list[str]) -> list[str]:
 
 def _label(rows: pd.DataFrame, names: list[str]) -> str:
     text = ", ".join(style.shown(rows[name].iloc[0], 6 if len(rows) == 1 == len(names) else 3) for name in names)
-    diverged = rows.diverged.sum()
-    return f"{text} ({diverged:,} diverged)".strip() if diverged else text
+    failures = [f"{count:,} {name}" for name in ("diverged", "invalid") if name in rows and (count := rows[name].sum())]
+    return f"{text} ({', '.join(failures)})".strip() if failures else text
 
 
 def _draw_lines(ax: "Axes", curves: _Curves, rows: pd.DataFrame, colours: Any, **look: Any) -> Any:

@@ -33,7 +33,7 @@ def plot_robustness(
         "plot_robustness takes the table from jaxrl.evaluate(policy, env, physics), or several in a dictionary.",
     )
     table = pd.concat([one.assign(policy=str(name)) for name, one in tables.items()], ignore_index=True)
-    physics = [name for name in table if name not in (*FIGURES, "policy")]
+    physics = [name for name in table if name not in (*FIGURES, "cut_episodes", "policy")]
     x = max(physics, key=lambda name: table[name].nunique()) if x is None else x
     x = f"env.{x}" if f"env.{x}" in physics else x
     if x not in physics:
@@ -55,8 +55,7 @@ def plot_robustness(
             dots: dict[str, Any] = {"marker": "o", "markersize": 3.5} if len(line) <= 30 else {}
             drawn = style.draw_band(axes, line.x, line[FIGURES].to_numpy().T, colour, **dots)
         else:
-            margins = [line.score - line.ci_low, line.ci_high - line.score]
-            drawn = axes.errorbar(line.x, line.score, margins, fmt="o", color=colour, capsize=3)
+            drawn = style.draw_bars(axes, line.x, line[FIGURES].to_numpy().T, colour)
         if names:
             entries.append((drawn, ", ".join(style.shown(line[name].iloc[0], 6) for name in names)))
     if not is_number:

@@ -53,14 +53,19 @@ def run_areas(plan: Plan, ledger: Ledger) -> np.ndarray:
     return np.where(np.isnan(ledger.score), np.nan, areas)
 
 
-def return_heights(plan: Plan, ledger: Ledger) -> np.ndarray:
-    """[run, log point]: the training return without gaps, whose mean is `auc`. NaN where a run has not been."""
+def return_heights(plan: Plan, ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
+    """[run, log point]: the training return without gaps, whose mean is `auc`; and where it was measured afresh."""
     heights = np.full((len(plan.seed), plan.options.log_points), np.nan, np.float32)
+    is_measured = np.zeros(heights.shape, bool)
     for outcome, is_furthest in ledger.furthest():
         if "episode_return" in outcome.curves:
             points = _points(plan, outcome.runs, outcome.iteration)
-            heights[outcome.runs[is_furthest]] = _heights(outcome, points)[is_furthest]
-    return heights
+            runs = outcome.runs[is_furthest]
+            heights[runs] = _heights(outcome, points)[is_furthest]
+            for rows in (outcome.curves["episode_return"], outcome.unfinished):
+                if rows.size:
+                    is_measured[runs] |= np.isfinite(rows[is_furthest])
+    return heights, is_measured
 
 
 def held(rows: np.ndarray) -> np.ndarray:
@@ -83,8 +88,10 @@ def _heights(outcome: Outcome, points: np.ndarray) -> np.ndarray:
         so_far = outcome.unfinished[rows] if outcome.unfinished.size else np.full_like(values, np.nan)
         # Where the return so far was not recorded, it is known only that an episode begins with none.
         so_far = np.where(np.isnan(so_far) & np.isnan(before) & ~np.isnan(after), 0, so_far)
-        # A run that never ended an episode has only its score to show what a whole one comes to.
-        after = np.where(np.isnan(before) & np.isnan(after), outcome.score[rows, None], after)
+        # Episodes that never ended came to their last return so far. If no other did, the score shows a whole one.
+        last = np.take_along_axis(so_far, points[rows, None] - 1, axis=1)
+        last = np.where(np.isnan(before), np.fmin(last, outcome.score[rows, None]), last)
+        after = np.where(np.isnan(after), last, after)
         filled = np.where(np.isnan(values) & ~np.isnan(so_far), np.fmin(so_far, after), before)
         heights[rows] = np.where(is_passed[rows], filled, np.nan)
     return heights

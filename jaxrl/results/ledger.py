@@ -24,6 +24,7 @@ class Ledger:
         self.score = np.full(runs, np.nan)
         self.diverged = np.zeros(runs, bool)
         self.sampled_score = np.full(runs, np.nan)
+        self.sampled_noise = np.full(runs, np.nan)
         self.value_error = np.full(runs, np.nan)
         self.cut_episodes = np.zeros(runs, np.int64)
         self.sampled_cut_episodes = np.zeros(runs, np.int64)
@@ -86,7 +87,7 @@ class Ledger:
             except DamagedFileError as error:
                 warnings.warn(f"{error} Resuming the sweep trains its runs again.", stacklevel=2)
                 if verify_states:
-                    path.rename(path.with_suffix(".damaged"))
+                    self.folder.set_aside(path)
         with contextlib.suppress(DamagedFileError):  # absent without halving, which writes it again on resuming
             stopped = read_arrays(self.folder.stopped, "stopped runs")[1]
             self.last_rung[stopped["runs"]] = stopped["rung"]

@@ -12,6 +12,7 @@ ROWS = ("runs", "score", "diverged", "state_runs")
 # What older files lack, and what a run has where it was not measured.
 BLANKS = {
     "sampled_score": np.float32(np.nan),
+    "sampled_noise": np.float32(np.nan),
     "value_error": np.float32(np.nan),
     "cut_episodes": np.int32(0),
     "sampled_cut_episodes": np.int32(0),
@@ -40,6 +41,7 @@ class Outcome:
     path: Path | None = None
     areas: np.ndarray | None = None  # under each run's curve, once a ranking has needed them
     sampled_score: np.ndarray = field(default_factory=_absent)
+    sampled_noise: np.ndarray = field(default_factory=_absent)  # the standard error of sampled_score - score
     value_error: np.ndarray = field(default_factory=_absent)
     cut_episodes: np.ndarray = field(default_factory=_absent)  # of those behind `score`, at eval_max_steps
     sampled_cut_episodes: np.ndarray = field(default_factory=_absent)

@@ -18,7 +18,7 @@ from jaxrl.engine.placement import Machine
 from jaxrl.engine.plan import Plan, Span
 from jaxrl.engine.tiles import Snapshot, Tile, next_save_time, padded
 from jaxrl.storage.outcomes import Outcome
-from jaxrl.storage.states import from_arrays, to_arrays
+from jaxrl.storage.states import to_arrays
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner, Stopped
 from jaxrl.sweeps.strategy import Strategy
@@ -107,7 +107,7 @@ class _Evolution:
             if stored := self.runner.checkpoints.latest(self.members.tolist(), end - 1, end):
                 (programs, *_) = next(self._tiles(0)).programs.values()
                 self.runner.count_steps(self.members, end, trained=False)
-                snapshot = from_arrays(stored[1], Snapshot(programs.run_shapes, 0))
+                snapshot = Snapshot.restore(stored[1], programs.run_shapes)
                 return done, jax.device_put(snapshot, self.runner.lanes[0])
         return 0, None
 

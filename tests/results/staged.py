@@ -8,7 +8,7 @@ from jaxrl.storage.outcomes import Outcome
 from jaxrl.sweeps.api import Request
 
 STEPS, POINTS = 1_000, 10
-FIGURES = ("sampled_score", "value_error", "cut_episodes", "sampled_cut_episodes", "invalid")
+FIGURES = ("sampled_score", "sampled_noise", "value_error", "cut_episodes", "sampled_cut_episodes", "invalid")
 RISE = np.linspace(0.1, 1, POINTS)
 
 

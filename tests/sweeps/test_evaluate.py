@@ -84,6 +84,50 @@ def test_the_policy_is_greedy():
     assert jaxrl.evaluate(MATCHER, probes.Matching()).tolist() == [1] * 100
 
 
+@pytest.mark.parametrize("bridge", [lambda env: env, jaxrl.to_gymnasium, lambda env: jaxrl.to_gymnasium_vector(env, 8)])
+def test_the_policy_samples_if_asked_and_a_seed_fixes_its_draws(bridge):
+    env = bridge(probes.Matching())
+    first, again = (jaxrl.evaluate(MATCHER, env, episodes=200, greedy=False) for _ in range(2))
+    assert (first == again).all()
+    assert (first == 1).mean() == pytest.approx(0.5, abs=0.14)  # four standard errors
+
+
+class Dials(gymnasium.Env):
+    """Pays the sum of the action, and ends after two steps on an empty mask. `faulty` shows that one step sooner."""
+
+    action_space = gymnasium.spaces.MultiDiscrete([2, 3])
+    observation_space = gymnasium.spaces.Dict(
+        {"dials": gymnasium.spaces.MultiDiscrete([3, 4]), "action_mask": gymnasium.spaces.MultiBinary(5)}
+    )
+
+    def __init__(self, faulty=False):
+        self.faulty = faulty
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return {"dials": np.array([0, 3]), "action_mask": np.int8([1, 1, 1, 1, 0])}, {}
+
+    def step(self, action):
+        self.time += 1
+        mask = np.int8([1, 0, 1, 1, 1]) * np.int8(self.time < 2 - self.faulty)
+        return {"dials": np.array([self.time, 3]), "action_mask": mask}, action.sum(), self.time == 2, False, {}
+
+
+class HighestLegal(jaxrl.Policy):
+    def act(self, carry, obs, key):
+        legal = jnp.array([0, 1, 0, 1, 2]) * obs["action_mask"]
+        return carry, jnp.stack([legal[:, :2].max(1), legal[:, 2:].max(1)], axis=1)
+
+
+@pytest.mark.parametrize("wrap", [lambda make: make(), lambda make: SyncVectorEnv([make] * 2)])
+def test_gymnasium_may_have_masks_and_multidiscrete_spaces(wrap):
+    seen = jaxrl.Dict({"dials": jaxrl.MultiDiscrete([3, 4]), "action_mask": jaxrl.Box(0, 1, (5,), bool)})
+    policy = HighestLegal(observation_space=seen, action_space=jaxrl.MultiDiscrete([2, 3]))
+    assert jaxrl.evaluate(policy, wrap(Dials), episodes=3).tolist() == [4, 4, 4]
+    with pytest.raises(jaxrl.InputError, match="no legal action"):
+        jaxrl.evaluate(policy, wrap(lambda: Dials(faulty=True)), episodes=3)
+
+
 def test_a_seed_fixes_the_episodes_and_no_block_of_them_repeats():
     episodes = 2 * EPISODES_AT_ONCE + 5
     first, again, other = (jaxrl.evaluate(MATCHER, Lottery(), episodes=episodes, seed=seed) for seed in (0, 0, 1))
@@ -91,8 +135,10 @@ def test_a_seed_fixes_the_episodes_and_no_block_of_them_repeats():
     assert len({*first, *other}) > 1.99 * episodes
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_only_an_episode_with_no_time_limit_is_cut():
-    assert set(jaxrl.evaluate(MATCHER, probes.Endless(max_steps=None), eval_max_steps=7)) == {7}
+    with pytest.warns(UserWarning, match="100 of 100 episodes had not ended after eval_max_steps=7"):
+        assert set(jaxrl.evaluate(MATCHER, probes.Endless(max_steps=None), eval_max_steps=7)) == {7}
     assert set(jaxrl.evaluate(MATCHER, probes.Endless(max_steps=1_200))) == {1_200}
 
 
@@ -102,9 +148,17 @@ def test_a_grid_of_physics_gives_every_point_the_same_luck():
     assert list(table) == ["env.long", "env.pay", "score", "ci_low", "ci_high"]
     assert table.iloc[:, :2].to_numpy().tolist() == [[1, 1], [1, -2], [11, 1], [11, -2]]
     np.testing.assert_allclose(table.score, [1, -2, returns.mean(), -2 * returns.mean()])
-    margin = 1.9842 * returns.std(ddof=1) / 10  # Student's t, with 99 degrees of freedom
-    np.testing.assert_allclose(table.ci_high - table.score, [0, 0, margin, 2 * margin], rtol=1e-4)
-    np.testing.assert_allclose(table.score - table.ci_low, table.ci_high - table.score)
+    width = 2 * 1.9842 * returns.std(ddof=1) / 10  # Student's t, which is near enough for even humps
+    np.testing.assert_allclose(table.ci_high - table.ci_low, [0, 0, width, 2 * width], rtol=0.1)
+
+
+def test_the_interval_holds_where_failures_are_rare():
+    class Rare(probes.Probe):
+        def step(self, key, state, action):
+            return state, jaxrl.Step(state, 500.0 - 490 * jax.random.bernoulli(key, 0.05), True)
+
+    tables = [jaxrl.evaluate(MATCHER, Rare(), [{}], seed=seed) for seed in range(150)]
+    assert np.mean([table.ci_low[0] <= 475.5 <= table.ci_high[0] for table in tables]) >= 0.93
 
 
 def test_a_grid_larger_than_one_call_keeps_its_order():
@@ -114,7 +168,9 @@ def test_a_grid_larger_than_one_call_keeps_its_order():
 
 def test_a_list_of_points_may_mix_shapes_and_leave_settings_out():
     points = [{"max_steps": 2}, {"max_steps": None}, {}]
-    table = jaxrl.evaluate(MATCHER, probes.Endless(), points, episodes=1, eval_max_steps=9)
+    with pytest.warns(UserWarning, match="1 of 3 episodes"):
+        table = jaxrl.evaluate(MATCHER, probes.Endless(), points, episodes=1, eval_max_steps=9)
+    assert table.cut_episodes.tolist() == [0, 1, 0]
     assert table["env.max_steps"].tolist() == [2, None, 5]
     assert table.score.tolist() == [2, 9, 5]
     assert table.ci_low.isna().all()
@@ -129,6 +185,7 @@ def test_a_list_of_points_may_mix_shapes_and_leave_settings_out():
         ({"env": probes.Matching(continuous=True)}, "policy's actions"),
         ({"episodes": 0}, "episodes must be at least 1"),
         ({"episodes": 1e9}, "episodes must be at most"),
+        ({"greedy": "no"}, "True or False"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"eval_max_steps": 0.5}, "eval_max_steps must be a whole number"),
         ({"physics": 100}, "physics is a grid"),
@@ -174,7 +231,9 @@ def test_a_gymnasium_episode_is_cut_only_without_a_time_limit():
         return gymnasium.wrappers.OrderEnforcing(gymnasium.wrappers.TimeLimit(endless(), 20))
 
     envs = endless(), limited(), SyncVectorEnv([limited]), jaxrl.to_gymnasium(probes.Endless(max_steps=20))
-    assert [jaxrl.evaluate(MATCHER, env, episodes=1, eval_max_steps=7)[0] for env in envs] == [7, 20, 20, 20]
+    with pytest.warns(UserWarning, match="1 of 1 episodes") as caught:
+        assert [jaxrl.evaluate(MATCHER, env, episodes=1, eval_max_steps=7)[0] for env in envs] == [7, 20, 20, 20]
+    assert sum("had not ended" in str(one.message) for one in caught) == 1
 
 
 def test_a_seed_fixes_gymnasiums_episodes():
