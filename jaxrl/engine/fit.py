@@ -15,6 +15,7 @@ from jaxrl.core.errors import whole_number
 from jaxrl.core.keys import require_key
 from jaxrl.core.settings import INT32_MAX, require
 from jaxrl.engine import episodes, loop
+from jaxrl.engine.workload import require_learning
 from jaxrl.envs import faults
 from jaxrl.envs.base import Env
 from jaxrl.envs.registry import EnvLike, make
@@ -38,6 +39,7 @@ def fit(
     env = make(env)
     agent.check(env)
     iterations = loop.count_iterations(agent, steps)
+    require_learning(agent, iterations)
     edges = loop.log_edges(iterations, min(iterations, whole_number("log_points", log_points, 1, loop.MAX_LOG_POINTS)))
     step = edges.astype(np.int64) * agent.steps_per_iteration
     require(

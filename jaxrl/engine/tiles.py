@@ -91,7 +91,6 @@ class Trainer:
         """What the tile comes to, or None if it was stopped before it had moved."""
         programs, inputs = tile.programs[lane], jax.device_put(tile.inputs, lane)
         iteration, (run, evaluations) = self._begin(tile, programs, inputs, lane)
-        advance = programs.advance.result()
         self.report(Chunk(tile, 0 if tile.begin is None else tile.begin[0], iteration, is_resumed=True))
         began_at = saved_at = iteration
         next_save = time.monotonic() + (self.save_seconds or 0)
@@ -104,7 +103,7 @@ class Trainer:
             due = [point for point in tile.evaluation_points if tile.edges[point] > iteration][:1]
             first, began = iteration, time.monotonic()
             iteration = min(first + tile.pace.iterations, tile.until, *tile.edges[due].tolist())
-            run = jax.block_until_ready(advance(inputs, run, tile.edges, np.int32(first), np.int32(iteration)))
+            run = jax.block_until_ready(programs.advance(inputs, run, tile.edges, np.int32(first), np.int32(iteration)))
             if len(lane.device_set) > 1:  # the environments come back spread, and the programs take them whole
                 run = jax.device_put(run, lane)
             tile.pace.adjust(iteration - first, time.monotonic() - began)
@@ -131,7 +130,7 @@ class Trainer:
             iteration = stored[0]
             snapshot = Snapshot.restore(trees.take(stored[1], padded(len(tile.runs), width)), programs.run_shapes)
         if snapshot is None:
-            run = programs.start.result()(inputs, jax.device_put(self.learned, lane))
+            run = programs.start(inputs, jax.device_put(self.learned, lane))
             return 0, Snapshot(jax.device_put(run, lane), np.full((width, len(tile.edges)), np.nan, np.float32))
         return iteration, Snapshot(jax.device_put(snapshot.run, lane, may_alias=False), np.array(snapshot.evaluations))
 

@@ -13,7 +13,7 @@ from jaxrl.core import trees
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError
 from jaxrl.envs.base import Env
-from jaxrl.envs.tabular.finite import require_tables
+from jaxrl.envs.tabular.finite import all_observations, require_tables
 from jaxrl.planning.solve import MAX_SWEEPS, policy_values
 
 BATCH_STATES = 2**14  # over the problems that are solved together
@@ -67,7 +67,7 @@ def _exact_values(gamma: float | None, agent: Prediction, env: Env, learned: Any
 @jit
 def _target(agent: Prediction, env: Env, learned: Any) -> tuple[Array, Array]:
     policy: GivenPolicy = agent.policy(learned)
-    return policy.probabilities, require_tables(env.unwrapped).resting()
+    return policy.weights(all_observations(env)), require_tables(env.unwrapped).resting()
 
 
 @jit

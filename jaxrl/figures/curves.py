@@ -10,7 +10,7 @@ from jaxrl.core.settings import require
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import Where
 from jaxrl.results import ranges, statistics
-from jaxrl.results.curves import held, is_reached, return_heights
+from jaxrl.results.curves import has_new_return, held, is_reached, return_heights
 from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class _Curves:
         self.plan, self.smooth, self.is_return = plan, smooth, metric == ranges.RETURN
         self.is_reached, self.has_failed = is_reached(plan, ledger), ledger.diverged | ledger.invalid
         if self.is_return:
-            self.rows, self.is_measured = return_heights(plan, ledger)
+            self.rows, self.is_measured = return_heights(plan, ledger), has_new_return(plan, ledger)
             self.within = ranges.plausible_range(plan, ledger, ledger.score)
         else:
             self.rows = ledger.curves(plan.options.log_points).get(metric, np.full(self.is_reached.shape, np.nan))

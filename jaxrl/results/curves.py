@@ -53,19 +53,24 @@ def run_areas(plan: Plan, ledger: Ledger) -> np.ndarray:
     return np.where(np.isnan(ledger.score), np.nan, areas)
 
 
-def return_heights(plan: Plan, ledger: Ledger) -> tuple[np.ndarray, np.ndarray]:
-    """[run, log point]: the training return without gaps, whose mean is `auc`; and where it was measured afresh."""
+def return_heights(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """[run, log point]: the training return without gaps, whose mean is `auc`. NaN where a run has not been."""
     heights = np.full((len(plan.seed), plan.options.log_points), np.nan, np.float32)
-    is_measured = np.zeros(heights.shape, bool)
     for outcome, is_furthest in ledger.furthest():
         if "episode_return" in outcome.curves:
             points = _points(plan, outcome.runs, outcome.iteration)
-            runs = outcome.runs[is_furthest]
-            heights[runs] = _heights(outcome, points)[is_furthest]
-            for rows in (outcome.curves["episode_return"], outcome.unfinished):
-                if rows.size:
-                    is_measured[runs] |= np.isfinite(rows[is_furthest])
-    return heights, is_measured
+            heights[outcome.runs[is_furthest]] = _heights(outcome, points)[is_furthest]
+    return heights
+
+
+def has_new_return(plan: Plan, ledger: Ledger) -> np.ndarray:
+    """[run, log point]: whether the height there was measured, from finished episodes or from unfinished ones."""
+    is_measured = np.zeros((len(plan.seed), plan.options.log_points), bool)
+    for outcome, is_furthest in ledger.furthest():
+        for rows in (outcome.curves.get("episode_return"), outcome.unfinished):
+            if rows is not None and rows.size:
+                is_measured[outcome.runs[is_furthest]] |= np.isfinite(rows[is_furthest])
+    return is_measured
 
 
 def held(rows: np.ndarray) -> np.ndarray:

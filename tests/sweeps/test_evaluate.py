@@ -154,11 +154,14 @@ def test_a_grid_of_physics_gives_every_point_the_same_luck():
 
 def test_the_interval_holds_where_failures_are_rare():
     class Rare(probes.Probe):
-        def step(self, key, state, action):
-            return state, jaxrl.Step(state, 500.0 - 490 * jax.random.bernoulli(key, 0.05), True)
+        trial: int = 0
 
-    tables = [jaxrl.evaluate(MATCHER, Rare(), [{}], seed=seed) for seed in range(150)]
-    assert np.mean([table.ci_low[0] <= 475.5 <= table.ci_high[0] for table in tables]) >= 0.93
+        def step(self, key, state, action):
+            fails = jax.random.bernoulli(jax.random.fold_in(key, self.trial), 0.03)
+            return state, jaxrl.Step(state, 500.0 - 500 * fails, True)
+
+    table = jaxrl.evaluate(MATCHER, Rare(), {"trial": range(2_000)})
+    assert ((table.ci_low <= 485) & (table.ci_high >= 485)).mean() >= 0.93
 
 
 def test_a_grid_larger_than_one_call_keeps_its_order():
