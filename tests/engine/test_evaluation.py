@@ -24,7 +24,7 @@ class AliasedCorridor(probes.Probe):
 def test_a_learned_distribution_is_scored_by_sampling_too(tmp_path):
     agent = jaxrl.PPO(num_envs=8, rollout_steps=64, hidden=(8,))
     result = jaxrl.train(agent, AliasedCorridor(), steps=20_000, eval_episodes=1_000, out=tmp_path)
-    assert result.runs.score[0] == -200
+    assert result.runs.score[0] == pytest.approx(-200)
     assert result.runs.sampled_score[0] == pytest.approx(-11.66, abs=1.3)  # four standard errors
     assert result.ledger.sampled_noise[0] == pytest.approx(0.31, abs=0.06)
     assert jaxrl.load(tmp_path).runs.sampled_score[0] == result.runs.sampled_score[0]

@@ -25,14 +25,18 @@ class Cloner(jaxrl.Agent):
 
     def iterate(self, env, state, key, clock):
         weights, envs = state
-        envs, steps, _ = envs.collect(env, key, self.rollout_steps, lambda obs, _: (jnp.tanh(obs @ weights)[:, None], None))
-        loss, gradient = jax.value_and_grad(lambda w: jnp.mean((steps.obs @ w - self.gamma * steps.reward) ** 2))(weights)
+        envs, steps, _ = envs.collect(
+            env, key, self.rollout_steps, lambda obs, _: (jnp.tanh(obs @ weights)[:, None], None)
+        )
+        loss, gradient = jax.value_and_grad(lambda w: jnp.mean((steps.obs @ w - self.gamma * steps.reward) ** 2))(
+            weights
+        )
         return (weights - self.learning_rate * gradient, envs), jaxrl.episode_metrics(steps) | {"loss": loss}
 
 
 def pendulum(numbers, iterations=11, **shape):
     agent = Cloner(**{"num_envs": 3} | shape, learning_rate=numbers[0] / 100, gamma=numbers[1])
-    env = jaxrl.make("Pendulum-v1", length=numbers[2], max_steps=10)
+    env = jaxrl.make("Pendulum-v1", l=numbers[2], max_steps=10)
     (weights, _), curves = jaxrl.fit(agent, env, KEY, steps=iterations * agent.steps_per_iteration, log_points=8)
     return weights.sum() + jnp.nanmean(curves["episode_return"]) / 10 + curves["loss"][-1] / 10
 
@@ -48,7 +52,7 @@ def test_derivatives_in_both_modes_match_finite_differences(run):
     numbers, nudge, quick = jnp.array([0.3, 0.9, 0.8]), 2e-3, jax.jit(run)
     differences = [(quick(numbers + step) - quick(numbers - step)) / (2 * nudge) for step in nudge * jnp.eye(3)]
     value, backward = jax.value_and_grad(run)(numbers)
-    assert value == pytest.approx(quick(numbers), rel=1e-5)
+    assert value == pytest.approx(float(quick(numbers)), rel=1e-5)
     assert np.abs(differences).min() > 0.1
     np.testing.assert_allclose(backward, differences, rtol=5e-3)
     np.testing.assert_allclose(jax.jacfwd(quick)(numbers), backward, rtol=1e-4)
