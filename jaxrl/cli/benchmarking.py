@@ -27,6 +27,7 @@ def bench(
     """Measure steps per second, compile time and memory on this machine."""
     from jaxrl.agents.registry import AGENTS
     from jaxrl.envs.registry import ENVIRONMENTS
+    from jaxrl.storage.outputs import require_free_for_bench
     from jaxrl.sweeps.progress import count
 
     for name in names or ():
@@ -34,8 +35,9 @@ def bench(
             raise unknown("agent or environment", name, [*AGENTS, *ENVIRONMENTS])
     chosen = ([name for name in names if (name in AGENTS) == side] if names else None for side in (True, False))
     copy_counts, run_counts = (text and list(map(parse_value, text.split(","))) for text in (copies, runs))
-    measured = jaxrl.bench(*chosen, copies=copy_counts or None, runs=run_counts or None, seconds=seconds)
     out = out or Path("runs", f"bench-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+    require_free_for_bench(out.expanduser())  # now, rather than after minutes of measuring
+    measured = jaxrl.bench(*chosen, copies=copy_counts or None, runs=run_counts or None, seconds=seconds)
 
     if as_json:
         print(measured.to_json())

@@ -39,7 +39,10 @@ def evaluate(
     source: Source,
     env: EnvName = None,
     physics: Annotated[list[str] | None, Argument(help="A grid, such as env.length=0.25,0.5,1.")] = None,
-    episodes: Annotated[str, Option(metavar="N", help="Greedy episodes at each point.")] = "100",
+    episodes: Annotated[str, Option(metavar="N", help="Episodes at each point.")] = "100",
+    sampled: Annotated[
+        bool, Option("--sampled", help="Sample the actions, instead of taking the greedy ones.")
+    ] = False,
     seed: Seed = 0,
     run: Run = None,
     where: Where = None,
@@ -48,8 +51,13 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a saved policy on fresh episodes, over a grid of physics if you give one."""
+    from jaxrl.storage.policy_file import POLICY
+
     policy, world, words = _open(source, env, physics, run, where, like)
-    table = jaxrl.evaluate(policy, world, parsing.assignments(words), episodes=parse_value(episodes), seed=seed)
+    if save_policy is not None:
+        POLICY.require_replaceable(save_policy.expanduser())
+    grid = parsing.assignments(words)
+    table = jaxrl.evaluate(policy, world, grid, episodes=parse_value(episodes), seed=seed, greedy=not sampled)
     if save_policy is not None:
         policy.save(save_policy)
     printing.print_json(scores=table) if as_json else printing.print_frame(table)
@@ -66,9 +74,12 @@ def render(
     like: Like = None,
 ) -> None:
     """Write a GIF of a saved policy playing one episode."""
+    from jaxrl.storage.outputs import ANIMATION
+
     policy, world, words = _open(source, env, physics, run, where, like)
     changes = {name.removeprefix("env."): value for name, value in parsing.single_values(words).items()}
     out = out or (source / "policy.gif" if source.is_dir() else source.with_suffix(".gif"))
+    ANIMATION.require_replaceable(out.expanduser())
     jaxrl.animate(policy, jaxrl.make(world, **changes), seed=seed).save(out)
     print(f"Wrote {out}")
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from jaxrl.core.settings import require
 from jaxrl.storage.descriptions import Rebuilder, Unavailable, describe
-from jaxrl.storage.files import Arrays, read_arrays, write_arrays
+from jaxrl.storage.files import Arrays, array_file, read_arrays, write_arrays
+
+POLICY = array_file("policy")
 
 
 def write_policy(path: str | os.PathLike[str], policy: Any) -> None:

@@ -2,14 +2,13 @@
 
 import inspect
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from jaxrl.agents.registry import AGENTS
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import require
-from jaxrl.core.text import read_text
+from jaxrl.core.toml import read_toml
 from jaxrl.engine.plan import Options
 from jaxrl.envs.registry import ENVIRONMENTS
 from jaxrl.search.space import choice, log_uniform, uniform
@@ -27,13 +26,12 @@ KEYS = (
 def read_experiment(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The arguments in an experiment file. A map file in it is found from the experiment's own folder."""
     path = Path(path).expanduser()
-    text = read_text(path, MAX_BYTES)
+    document = read_toml(path, MAX_BYTES)
+    require(len(document) > 0, f"{path} is empty; an experiment names at least an agent and an env.")
     try:
-        arguments = _as_python(tomllib.loads(text))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
-    try:
-        return _checked(arguments, path.parent)
+        return _checked(_as_python(document), path.absolute().parent)
+    except RecursionError:
+        raise InputError(f"{path} has brackets that are nested too deeply.") from None
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
 

@@ -32,3 +32,19 @@ def test_render_writes_the_episode_as_a_gif(command):
 def test_report_prints_the_ranking_and_writes_the_page(command):
     assert "learning_rate" in command("report saved").out
     assert "jaxrl sweep q-learning Pits-v0" in Path("saved/report.html").read_text(encoding="utf-8")
+
+
+def test_eval_samples_actions_if_asked(command):
+    assert scores(command("eval saved --sampled --json")) < scores(command("eval saved --json"))
+
+
+def test_no_command_writes_over_a_users_file(command):
+    for line, name in (
+        ("report saved --out notes.md", "notes.md"),
+        ("eval saved --save-policy my.py", "my.py"),
+        ("render saved --out cat.gif", "cat.gif"),
+        ("bench Pits-v0 --out .", "bench.json"),
+    ):
+        Path(name).write_text("mine")
+        finished = command(line)
+        assert finished.status == 2 and f"{name} exists" in finished.err and Path(name).read_text() == "mine"

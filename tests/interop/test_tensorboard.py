@@ -69,3 +69,11 @@ def test_bad_input_is_refused(tmp_path):
         jaxrl.TensorBoard(tmp_path / "file")
     with pytest.raises(jaxrl.InputError, match="runs must be at least 0"):
         jaxrl.TensorBoard(tmp_path, runs=-1)
+
+
+def test_a_relative_folder_outlasts_a_change_of_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    board = jaxrl.TensorBoard("events")
+    monkeypatch.chdir(tmp_path.parent)
+    board(pd.DataFrame({"run": [0], "step": [1], "loss": [0.5]}))
+    assert len(list(tmp_path.glob("events/run-0/events.*"))) == 1

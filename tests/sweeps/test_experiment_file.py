@@ -53,6 +53,19 @@ def test_listed_configurations_share_the_fixed_settings(read):
     assert listed["space"] == [{"gamma": 0.9, "epochs": 1}, {"gamma": 0.9, "env.length": 2}]
 
 
+def test_a_comment_or_a_name_may_hold_any_script(read):
+    assert read(HEAD + "out = 'essai\\n°1 実験'  # “l’essai”\u00a0\\n")["out"] == "essai\\n°1 実験"
+
+
+def test_a_map_is_still_found_after_a_change_of_directory(tmp_path, monkeypatch):
+    (tmp_path / "room.txt").write_text("S.G")
+    (tmp_path / "room.toml").write_text('agent = "q-learning"\nenv = "room.txt"\nsteps = 10')
+    monkeypatch.chdir(tmp_path)
+    arguments = jaxrl.read_experiment("room.toml")
+    monkeypatch.chdir(tmp_path.parent)
+    assert jaxrl.dry_run(**arguments).steps == 10
+
+
 def test_a_map_is_found_beside_the_file(read, tmp_path):
     (tmp_path / "room.txt").write_text("S.G")
     assert jaxrl.dry_run(**read('agent = "q-learning"\nenv = "room.txt"\nsteps = 10')).steps == 10
@@ -73,6 +86,25 @@ def test_a_map_is_found_beside_the_file(read, tmp_path):
         (HEAD + '[space]\nenv.length = 1\n"env.length" = 2', "env.length is given twice"),
         pytest.param(HEAD + "seeds = " + "[" * 5000 + "]" * 5000, "not valid TOML", id="nested"),
         pytest.param(HEAD + "steps = " + "9" * 5000, "not valid TOML", id="long"),
+        (HEAD + r'out = "runs\new"', "out holds the control character.*backslash.*with /"),
+        (HEAD + r'out = "C:\Users\me"', "line 3.*backslash.*with /"),
+        (HEAD + 'out = "runs\\"', "line 3.*backslash"),
+        ('agent = "ppo"\n' + r'env = ["maps\room.txt"]', "env holds the control character.*backslash"),
+        (HEAD + "out = “runs”", "line 3.*curly quotes"),
+        (HEAD + 'out = "runs”\nsteps = 1', "line 3.*curly quotes"),
+        (HEAD + "steps\u00a0= 10", r"line 3 \(steps\\xa0= 10\).*no-break space"),
+        (HEAD + "\u200bsteps = 10", "line 3.*zero width space"),
+        (HEAD + 'out = "runs\u00a0"', "out holds a no-break space"),
+        (HEAD + "[space]\nenv.g = \u22129.8", "line 4.*minus sign"),
+        (HEAD + "steps = 1,000  # “quick”", "line 3.*write numbers as 1000"),
+        (HEAD + "save = False", "lower case"),
+        (HEAD + "keep = None", 'write "none"'),
+        (HEAD + "steps: 10", "name = value"),
+        (HEAD + "[space]\ngamma = .9", "digit on each side"),
+        (HEAD + "[space]\nhidden = (64, 64)", "square brackets"),
+        (HEAD + "strategy = halving", "double quotes"),
+        (f"```toml\n{HEAD}```", "code fence"),
+        ("# nothing", "is empty"),
         ('agent = "ppo"', "env must be given"),
     ],
 )

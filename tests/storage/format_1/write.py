@@ -67,6 +67,17 @@ def write_environments(folder):
             return
 
 
+def write_outputs(folder):
+    """What is written for people to look at. Later releases must know it for their own."""
+    result = CASES["sarsa"].sweep(folder / "sweep")
+    result.report(folder / "report.html")
+    jaxrl.animate(result.policy(), result.env()).save(folder / "policy.gif")
+    jaxrl.animate(None, "CartPole-v1", max_steps=3).save(folder / "cartpole.gif")
+    jaxrl.animate_values(result.env(), gamma=0.5).save(folder / "values.gif")
+    jaxrl.bench([], ["Pits-v0"], copies=[4], seconds=0.02).save(folder)
+    shutil.rmtree(folder / "sweep")
+
+
 def archive(name, write):
     path = Path(__file__).with_name(f"{name}.zip")
     if not path.exists():
@@ -81,3 +92,4 @@ if __name__ == "__main__":
     for name, case in CASES.items():
         archive(name, lambda folder, case=case: write_case(case, folder))
     archive("environments", write_environments)
+    archive("outputs", write_outputs)
