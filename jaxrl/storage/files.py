@@ -66,8 +66,9 @@ def head(path: Path) -> bytes:
 
 def array_file(kind: str) -> Kind:
     """Files from `write_arrays`, known by how they begin, so that one that is cut off still counts."""
-    beginning = re.compile(rb'"jaxrl":"{\\"format\\": \d+, \\"kind\\": \\"%b\\"' % kind.encode())
-    return Kind(f"a {kind} file", lambda path: beginning.search(head(path)) is not None)
+    header = rb'"jaxrl":"{\\"format\\": \d+, \\"kind\\": \\"%b\\"' % kind.encode()
+    beginning = re.compile(rb'(?s).{8}{"__metadata__":{("checksum":"\d+",)?' + header)
+    return Kind(f"a {kind} file", lambda path: beginning.match(head(path)) is not None)
 
 
 def new_tag() -> str:
