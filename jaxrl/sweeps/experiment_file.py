@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -73,10 +74,10 @@ def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
         if key in ("exact", "save"):
             require(isinstance(value, bool), f"{key} must be true or false, not {value!r}.")
     for key, built_in in (("agent", AGENTS), ("env", ENVIRONMENTS)):
-        names: Any = arguments[key] if isinstance(arguments.get(key), tuple) else (arguments.get(key),)
-        require(all(isinstance(name, str) for name in names), f"{key} must be given, as a name or a list of names.")
-        spellings = {name.lower(): name for name in built_in}
-        arguments[key] = tuple(spellings.get(name.lower(), name) for name in names)
+        arguments[key] = _names(arguments.get(key), built_in, f"{key} must be given, as a name or a list of names.")
+    if not isinstance(arguments.get("retrain"), bool | None):
+        mistake = "retrain must be true, false, a name or a list of names."
+        arguments["retrain"] = _names(arguments["retrain"], [*AGENTS, *ENVIRONMENTS], mistake)
     arguments["env"] = {
         name: str(folder / name) if os.path.isfile(folder / name) else name for name in arguments["env"]
     }
@@ -92,6 +93,14 @@ def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
         require(isinstance(chosen, dict) and len(chosen) == 1, "strategy must name one strategy.")
         arguments["strategy"] = strategy(*dict(chosen).popitem())
     return arguments
+
+
+def _names(given: Any, built_in: Iterable[str], mistake: str) -> tuple[str, ...]:
+    """One name or several, with the built-in ones spelled in their own case."""
+    names = given if isinstance(given, tuple) else (given,)
+    require(all(isinstance(name, str) for name in names), mistake)
+    spellings = {name.lower(): name for name in built_in}
+    return tuple(spellings.get(name.lower(), name) for name in names)
 
 
 def _settings(table: Any) -> dict[str, Any]:

@@ -43,6 +43,14 @@ def test_built_in_names_and_none_may_be_in_any_case(read):
     assert read(FULL.lower()) == read(FULL.replace("ppo", "PPO").replace("none", "None")) == read(FULL)
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("true", True), ('"PPO"', ("ppo",)), ('["cartpole-v1"]', ("CartPole-v1",))]
+)
+def test_a_file_may_ask_to_retrain(read, tmp_path, typed, meant):
+    arguments = read(f"{HEAD}retrain = {typed}")
+    assert arguments["retrain"] == meant and jaxrl.dry_run(**arguments, out=tmp_path / "out").runs == 1
+
+
 def test_a_huge_file_is_refused(read):
     with pytest.raises(jaxrl.InputError, match="the limit is 16,000,000"):
         read(HEAD + "\n" * 16_000_000)
@@ -79,6 +87,7 @@ def test_a_map_is_found_beside_the_file(read, tmp_path):
         (HEAD + "steps = 1,000", "line 3"),
         (HEAD + "space = 3", "table"),
         (HEAD + "out = 3", "text"),
+        (HEAD + "retrain = 1", "retrain must be true, false, a name"),
         (HEAD + 'save = "no"', "true or false"),
         (HEAD + "strategy = { halfing = {} }", "did you mean 'halving'"),
         (HEAD + "[space]\ngamma = { normal = [0, 1] }", "Unknown distribution"),
