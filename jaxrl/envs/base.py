@@ -105,6 +105,13 @@ class Env(Settings):
         return self
 
 
+def shorter_limit(one: Any, other: Any) -> Any:
+    """The tighter of two time limits, each a number, an array or None. Numbers need no compiling."""
+    if one is None or other is None:
+        return other if one is None else one
+    return min(one, other) if isinstance(one, int) and isinstance(other, int) else jnp.minimum(one, other)
+
+
 def _timed(cls: type, method: Callable[..., Any], with_time: Callable[..., Any]) -> Any:
     method = getattr(method, "untimed", method)  # an inherited method already keeps the time for its own class
 

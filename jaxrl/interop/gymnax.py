@@ -5,8 +5,9 @@ import functools
 import json
 import math
 import operator
+import uuid
 import zlib
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown
 from jaxrl.core.settings import COUNT, INT32_MAX, require, setting, static
 from jaxrl.envs.base import Env, Step
-from jaxrl.envs.spaces import Box, Dict, Discrete, Space
+from jaxrl.envs.spaces import ACTION_MASK, Box, Dict, Discrete, Space
 from jaxrl.interop.extras import needing
 from jaxrl.storage.descriptions import describe
 from jaxrl.storage.files import Arrays, checksum
@@ -31,14 +32,17 @@ DERIVED = {
     "total_mass": (operator.add, "masscart", "masspole"),
     "polemass_length": (operator.mul, "masspole", "length"),
 }
+# gymnax's classes whose last step is part of the task. All but Freeway, a game against the clock, show the time.
+FINITE_HORIZONS = {"DiscountingChain", "BernoulliBandit", "GaussianBandit", "MetaMaze", "PointRobot", "MinFreeway"}
 CHANNEL_COLORS = ("blue", "orange", "gray", "green", "red", "purple", "yellow", "ink")
 
 
-def from_gymnax(env: Any, params: Any = None, /, **settings: Any) -> Env:
+def from_gymnax(env: Any, params: Any = None, /, *, finite_horizon: bool | None = None, **settings: Any) -> Env:
     """A gymnax environment, or the name of one, as a jaxrl environment.
 
     Each field of `params` becomes a setting, which can be changed here, replaced and swept. `max_steps_in_episode`
-    becomes `max_steps`, and truncates an episode without terminating it.
+    becomes `max_steps`. Reaching it terminates an episode if `finite_horizon` says that the horizon is part of the
+    task, and otherwise only truncates it. That is known for gymnax's own environments, and false for others.
     """
     if isinstance(env, str):
         env = _named(env)
@@ -50,8 +54,20 @@ def from_gymnax(env: Any, params: Any = None, /, **settings: Any) -> Env:
     kinds = tuple(_kind(field, values[field.name]) for field in dataclasses.fields(params))
     max_steps = values.pop(LIMIT, None)
     is_board = len(getattr(env.observation_space(params), "shape", ())) in (2, 3)
-    adapter = _adapter_class(GymnaxBoard if is_board else GymnaxEnv, env, type(params), kinds)  # type: ignore[arg-type]
+    require(finite_horizon in (None, True, False), f"finite_horizon must be true or false, not {finite_horizon!r}.")
+    finite_horizon = _has_finite_horizon(env) if finite_horizon is None else bool(finite_horizon)
+    adapter = _adapter_class(_Recipe(is_board, env, type(params), kinds, finite_horizon))
     return adapter(max_steps=max_steps, **values).replace(**settings)
+
+
+class _Recipe(NamedTuple):
+    """All that an adapter's class is made from."""
+
+    is_board: bool
+    source: Any
+    params_class: type
+    kinds: tuple[tuple[str, str, bool], ...]
+    finite_horizon: bool
 
 
 class GymnaxEnv(Env):
@@ -61,6 +77,12 @@ class GymnaxEnv(Env):
     source: ClassVar[Any]
     params_class: ClassVar[type]
     limit_kind: ClassVar[str | None]  # "int" or "float"; None where the parameters hold no time limit
+    finite_horizon: ClassVar[bool]
+    _recipe: ClassVar[_Recipe]
+    _token: ClassVar[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank_adapter, (self._token, self._recipe), vars(self)  # no module holds the class by name
 
     def convert(self, name: str, value: Any) -> Any:
         is_array = self.fields[name].types == {Array} and isinstance(value, list | tuple)
@@ -106,6 +128,8 @@ class GymnaxEnv(Env):
         truncated = jnp.reshape(done, ()).astype(bool) & ~terminated
         if hasattr(self.source, "is_truncated"):
             truncated |= self.source.is_truncated(after, self.params)
+        if self.finite_horizon:
+            terminated |= truncated
         after = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype).reshape(old.shape), after, state)
         info = {name: value for name, value in info.items() if name != "discount"}  # it is 0 at a time limit too
         return after, Step(_observed(obs), jnp.reshape(reward, ()), terminated, truncated, info)
@@ -175,10 +199,25 @@ def _kind(field: dataclasses.Field[Any], value: Any) -> tuple[str, str, bool]:
     return field.name, "float" if is_float else "int", is_static
 
 
+def _has_finite_horizon(source: Any) -> bool:
+    return any(cls.__module__.startswith("gymnax.") and cls.__name__ in FINITE_HORIZONS for cls in type(source).__mro__)
+
+
+_CLASSES: dict[str, type[GymnaxEnv]] = {}  # by token
+
+
+def _blank_adapter(token: str, recipe: _Recipe) -> GymnaxEnv:
+    """For unpickling. Copies of one adapter share its class, without which they would not be equal."""
+    return object.__new__(_CLASSES.get(token) or _new_class(token, recipe))
+
+
 @functools.cache
-def _adapter_class(
-    base: type, source: Any, params_class: type, kinds: tuple[tuple[str, str, bool], ...]
-) -> type[GymnaxEnv]:
+def _adapter_class(recipe: _Recipe) -> type[GymnaxEnv]:
+    return _new_class(uuid.uuid4().hex, recipe)
+
+
+def _new_class(token: str, recipe: _Recipe) -> type[GymnaxEnv]:
+    is_board, source, params_class, kinds, finite_horizon = recipe
     annotations, fields = {"max_steps": "int | None"}, {"max_steps": setting(doc=f"gymnax's {LIMIT}.", within=COUNT)}
     for name, kind, is_static in kinds:
         is_taken = hasattr(GymnaxEnv, name) or name in GymnaxEnv.__annotations__
@@ -186,16 +225,21 @@ def _adapter_class(
         if name != LIMIT:
             annotations[name], fields[name] = kind, (static if is_static else setting)(doc=f"gymnax's {name}.")
     name = f"Gymnax{type(source).__name__}"
+    horizon = "" if finite_horizon == _has_finite_horizon(source) else "_finite" if finite_horizon else "_unending"
     namespace = {
         "__module__": __name__,
         # Stored sweeps know a class by this name, so it tells a DeepSea of size 8 from one of size 10.
-        "__qualname__": f"{name}_{_checksum(source):08x}",
+        "__qualname__": f"{name}_{_checksum(source):08x}{horizon}",
         "__annotations__": annotations,
         "source": source,
         "params_class": params_class,
         "limit_kind": next((kind for name, kind, _ in kinds if name == LIMIT), None),
+        "finite_horizon": finite_horizon,
+        "_recipe": recipe,
+        "_token": token,
     }
-    return type(name, (base,), namespace | fields)
+    _CLASSES[token] = type(name, (GymnaxBoard if is_board else GymnaxEnv,), namespace | fields)
+    return _CLASSES[token]
 
 
 def _checksum(source: Any) -> int:
@@ -208,7 +252,7 @@ def _checksum(source: Any) -> int:
 def _observed(obs: Any) -> Any:
     """An observation in 32 bits or fewer, whatever JAX's mode."""
     if isinstance(obs, dict):
-        return {name: _observed(part) for name, part in obs.items()}
+        return {name: jnp.asarray(part, bool) if name == ACTION_MASK else _observed(part) for name, part in obs.items()}
     require(isinstance(obs, int | float | np.ndarray | jax.Array), "Observations must be arrays or dicts of them.")
     obs = jnp.asarray(obs)
     if obs.dtype == jnp.bool_ or jnp.issubdtype(obs.dtype, jnp.floating):
@@ -220,6 +264,8 @@ def _observation_space(declared: Any, obs: Any) -> Space:
     """The space of what is really observed. Several of gymnax's own have the wrong dtype, or bounds too tight."""
     if isinstance(obs, dict):
         return Dict({name: _observation_space(declared.spaces[name], part) for name, part in obs.items()})
+    if obs.dtype == jnp.bool_:
+        return Box(0, 1, obs.shape, bool)
     if jnp.issubdtype(obs.dtype, jnp.floating):
         return Box(-math.inf, math.inf, obs.shape)
     if hasattr(declared, "n") and obs.shape == ():

@@ -77,10 +77,10 @@ def _stepper(env: Env, num_envs: int | None, autoreset: str, code: Pinned) -> St
         elif autoreset == "SameStep":
             after, final_obs = trees.select(done, begin(key_words)[0], after), step.obs
             step = step._replace(obs=after.obs)
-        outcome = jnp.stack([step.reward, step.terminated, step.truncated], dtype=jnp.float32)
+        numbers = jnp.stack([step.reward, step.terminated, step.truncated], dtype=jnp.float32)
         if num_envs is None and getattr(env.observation_space, "dtype", None) == "float32":
-            return after, None, jnp.append(outcome, step.obs).astype(jnp.float32), step.info, final_obs
-        return after, step.obs, outcome, step.info, final_obs
+            return after, None, jnp.append(numbers, step.obs).astype(jnp.float32), step.info, final_obs
+        return after, step.obs, numbers, step.info, final_obs
 
     def each(function: Callable[..., Any]) -> Callable[..., Any]:
         return function if num_envs is None else jax.vmap(function)

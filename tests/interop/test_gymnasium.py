@@ -1,4 +1,7 @@
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import gymnasium
 import jax
@@ -11,6 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import jaxrl
 from jaxrl.envs.registry import ENVIRONMENTS
 from tests import probes
+from tests.masked import Dials
 
 QUICK = ["CartPole-v1", "Pendulum-v1", "FrozenLake-v1", "Catch-v0"]
 
@@ -231,3 +235,29 @@ def test_the_vector_form_draws_each_copy_and_refuses_bad_input():
     ]:
         with pytest.raises(jaxrl.InputError, match=message):
             misuse()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks safely.")
+def test_a_fork_after_a_step_names_spawn_instead_of_hanging():
+    worker = [sys.executable, Path(__file__).with_name("forking_worker.py")]
+    before, after, spawned = subprocess.run(worker, capture_output=True, text=True, timeout=300).stdout.splitlines()
+    assert before == spawned == "stepped (1, 10, 5, 1)"
+    assert 'context="spawn"' in after
+
+
+def test_multi_discrete_spaces_and_masks_come_through():
+    env = jaxrl.to_gymnasium(Dials())
+    check_env(env, skip_render_check=True)
+    assert env.action_space == env.observation_space["dials"] == gymnasium.spaces.MultiDiscrete([2, 3])
+    env.reset(seed=0)
+    obs = env.step([1, 2])[0]
+    assert obs["dials"].tolist() == [1, 2]
+    assert obs["action_mask"].dtype == bool and obs["action_mask"].tolist() == [True, False, True, True, False]
+    for action in ([2, 0], [0, -1], [0.5, 1.0], [1]):
+        with pytest.raises(jaxrl.InputError, match="An action must be"):
+            env.step(action)
+
+    envs = jaxrl.to_gymnasium_vector(Dials(), 2)
+    envs.reset(seed=0)
+    obs = envs.step(np.array([[1, 2], [1, 1]]))[0]
+    assert obs in envs.observation_space and obs["action_mask"][:, 3].tolist() == [True, False]

@@ -41,8 +41,10 @@ def test_steps_as_gymnax_does(name):
     np.testing.assert_array_equal(done, np.any(flags, axis=0))
     np.testing.assert_allclose(step.reward, reward.ravel(), rtol=1e-5)
     np.testing.assert_allclose(step.obs[~done], obs[~done], rtol=1e-5, atol=1e-6)
-    if len(flags) == 2:  # gymnax 1.x tells the two endings apart itself
-        np.testing.assert_array_equal([step.terminated, step.truncated], flags)
+    if len(flags) == 2:  # gymnax 1.x tells the two endings apart itself, but takes every horizon for a time limit
+        np.testing.assert_array_equal(
+            [step.terminated, step.truncated], [flags[0] | flags[1] & env.finite_horizon, flags[1]]
+        )
 
 
 @pytest.mark.slow
@@ -52,12 +54,34 @@ def test_conforms(name):
 
 
 def test_a_time_limit_truncates_and_shows_the_last_observation():
-    steps = rollout(jaxrl.from_gymnax("DiscountingChain-bsuite", max_steps=4), 0, 5)
+    steps = rollout(jaxrl.from_gymnax("DiscountingChain-bsuite", max_steps=4, finite_horizon=False), 0, 5)
     assert not steps.terminated.any()
     assert steps.truncated.ravel().tolist() == [False, False, False, True, False]
     # The second entry is the share of the episode that has passed.
     assert steps.next_obs[:, 0, 1].tolist() == [0.25, 0.5, 0.75, 1, 0.25]
     assert steps.obs[4, 0, 1] == 0
+
+
+HORIZONS = [
+    "DiscountingChain-bsuite",
+    "BernoulliBandit-misc",
+    "GaussianBandit-misc",
+    "MetaMaze-misc",
+    "PointRobot-misc",
+]
+
+
+@pytest.mark.parametrize("name", [*HORIZONS, "Freeway-MinAtar", "Pendulum-v1", "Reacher-misc", "Swimmer-misc"])
+def test_a_horizon_that_is_part_of_the_task_terminates(name):
+    steps = jaxrl.rollout(jaxrl.from_gymnax(name, max_steps=3), None, KEY, num_envs=1, num_steps=4)
+    assert steps.done.ravel().tolist() == [False, False, True, False]
+    assert steps.terminated.ravel().tolist() == [False, False, name in [*HORIZONS, "Freeway-MinAtar"], False]
+
+
+def test_any_horizon_can_be_made_part_of_the_task():
+    finite, usual = (jaxrl.from_gymnax("Pendulum-v1", max_steps=3, finite_horizon=flag) for flag in (True, None))
+    assert rollout(finite, [0.0], 4).terminated.ravel().tolist() == [False, False, True, False]
+    assert type(finite).__qualname__ != type(usual).__qualname__  # by which a folder knows its environment
 
 
 @pytest.mark.parametrize(("name", "length"), [("Catch-bsuite", 9), ("Breakout-MinAtar", None)])

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxrl.core import keys
 from jaxrl.core.settings import FRACTION, Range, setting, static
-from jaxrl.envs.base import Env, Step
+from jaxrl.envs.base import Env, Step, shorter_limit
 from jaxrl.envs.spaces import Box, Discrete
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Catch(Env):
 
     @property
     def time_limit(self) -> int | Array:
-        return self.rows - 1 if self.max_steps is None else jnp.minimum(self.rows - 1, self.max_steps)
+        return shorter_limit(self.rows - 1, self.max_steps)
 
     def reset(self, key: Array) -> tuple[CatchState, Array]:
         column_key, heading_key = keys.split(keys.fast_key(key))

@@ -3,11 +3,10 @@
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.settings import Settings, require, setting
-from jaxrl.envs.base import Env, EnvState, Step
+from jaxrl.envs.base import Env, EnvState, Step, shorter_limit
 from jaxrl.envs.spaces import Space
 
 if TYPE_CHECKING:
@@ -68,10 +67,7 @@ class Wrapper(Env):
 
     @property
     def time_limit(self) -> Any:
-        inner = self.env.time_limit
-        if inner is None or self.max_steps is None:
-            return self.max_steps if inner is None else inner
-        return jnp.minimum(inner, self.max_steps)
+        return shorter_limit(self.env.time_limit, self.max_steps)
 
     def for_training(self, gamma: float) -> Self:
         return self.replace(env=self.env.for_training(gamma))
