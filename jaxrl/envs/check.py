@@ -18,6 +18,7 @@ from jaxrl.core.settings import require
 from jaxrl.envs.base import Env, EnvState, Step
 from jaxrl.envs.batch import copy_keys
 from jaxrl.envs.masks import action_mask, check_mask_space, has_legal_action, random_action
+from jaxrl.envs.probing import first_step
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.envs.spaces import ACTION_MASK, Space
 from jaxrl.envs.tabular.finite import FiniteEnv, require_no_dead_end
@@ -98,13 +99,6 @@ def _check_spaces(env: Env) -> None:
     check_mask_space(env.observation_space, env.action_space)
 
 
-def _first_step(env: Env, key: Array) -> Any:
-    """Everything that training asks of an environment, once."""
-    reset_key, action_key, step_key = jax.random.split(key, 3)
-    state, obs = env.reset(reset_key)
-    return env.observation_space, obs, env.step(step_key, state, random_action(env.action_space, obs, action_key))
-
-
 def _check_shapes(env: Env) -> None:
     name, key = type(env).__name__, jax.random.key(0)
     with jax.debug_key_reuse(True):
@@ -133,7 +127,7 @@ def _check_settings(env: Env) -> None:
 
     def failure(traced: range) -> Exception | None:
         def attempt(values: list[Any], key: Array) -> Any:
-            return _first_step(
+            return first_step(
                 jax.tree.unflatten(structure, [*leaves[: traced.start], *values, *leaves[traced.stop :]]), key
             )
 
@@ -159,7 +153,7 @@ def _check_settings(env: Env) -> None:
 def _check_purity(env: Env) -> None:
     """Whatever comes from outside a function is fixed when it is traced, so two traces give it away."""
     sample = jax.random.split(jax.random.key(0), 8)
-    programs = [_quick_jit(jax.vmap(lambda key: _first_step(env, key)[1:])).lower(sample) for _ in range(2)]
+    programs = [_quick_jit(jax.vmap(lambda key: first_step(env, key)[2:])).lower(sample) for _ in range(2)]
     if programs[0].as_text() != programs[1].as_text():
         first, second = (jax.tree.leaves(_numbers(program.compile()(sample))) for program in programs)
         require(

@@ -17,6 +17,7 @@ from jaxrl.core.compiling import KEPT_SHAPES
 from jaxrl.core.packing import Packed
 from jaxrl.core.tracing import Pinned, at_version
 from jaxrl.envs.base import Env, EnvState
+from jaxrl.envs.probing import first_step
 
 Carry = list[Array]
 
@@ -44,13 +45,7 @@ class Stepper(NamedTuple):
 
 def stepper(env: Env, num_envs: int | None = None, autoreset: str = "Disabled") -> Stepper:
     """The functions for one copy of `env`, or for `num_envs` of them with one of Gymnasium's auto-reset modes."""
-    return _stepper(env, num_envs, autoreset, Pinned(env, lambda _: _first_step(env)))
-
-
-def _first_step(env: Env) -> Any:
-    key = jax.random.key(0)
-    state, obs = env.reset(key)
-    return obs, env.step(key, state, env.action_space.example())
+    return _stepper(env, num_envs, autoreset, Pinned(env, lambda _: first_step(env)))
 
 
 @functools.lru_cache(maxsize=KEPT_SHAPES)  # equal environments share one compilation

@@ -1,13 +1,26 @@
 """A finite problem laid out for sweeping over all its states, and what its graph alone decides."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import short_axis
 from jaxrl.core.trees import until_unchanged
 from jaxrl.envs.tabular.finite import Tables
+
+
+@contextlib.contextmanager
+def in_64_bits() -> Iterator[None]:
+    """Where a `Model` is made and used. A TPU supports float64 only in part, so there the host's CPU does the work."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(jax.enable_x64(True))
+        if jax.default_backend() == "tpu":
+            stack.enter_context(jax.default_device(jax.local_devices(backend="cpu")[0]))
+        yield
 
 
 class Model(NamedTuple):

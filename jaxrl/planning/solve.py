@@ -25,7 +25,7 @@ from jaxrl.envs.tabular.finite import (
     table_shape,
 )
 from jaxrl.planning.iteration import Settled, hastiest, policy_evaluation, policy_iteration, value_iteration
-from jaxrl.planning.model import Model, stand_ins
+from jaxrl.planning.model import Model, in_64_bits, stand_ins
 from jaxrl.planning.undiscounted import Prepared, prepare
 
 METHODS: dict[str, Callable[..., Settled]] = {"value-iteration": value_iteration, "policy-iteration": policy_iteration}
@@ -79,7 +79,7 @@ def policy_values(env: EnvLike, policy: Any = None, gamma: float = 0.99, *, max_
         policy.check(finite)
     table = checked_policy(policy(all_observations(finite)) if callable(policy) else policy, *table_shape(finite))
     require_legal_policy(table, finite.unwrapped)
-    return _answer(functools.partial(_followed, table), finite, gamma, max_sweeps)
+    return _answer(functools.partial(_followed, _on_host(table)), finite, gamma, max_sweeps)
 
 
 def _answer(plan: Callable[..., Planned], env: Any, gamma: float, max_sweeps: int) -> Solution:
@@ -87,8 +87,8 @@ def _answer(plan: Callable[..., Planned], env: Any, gamma: float, max_sweeps: in
     require(jnp.ndim(horizon.gamma) == 0, "gamma must be one number; use jax.vmap for several.")
     may_be_undiscounted = not isinstance(horizon.gamma, float) or horizon.gamma == 1
     # In 32 bits, sweeps stall at an error of 1e-7 / (1 - γ), and ties cannot be told from small losses.
-    with jax.enable_x64(True):
-        solution, dead_ends = plan(env, horizon, may_be_undiscounted, dtype)
+    with in_64_bits():
+        solution, dead_ends = plan(_on_host(env), horizon, may_be_undiscounted, dtype)
     if isinstance(solution.start_value, jax.core.Tracer):
         return solution
     if dead_ends is not None:
@@ -100,6 +100,13 @@ def _answer(plan: Callable[..., Planned], env: Any, gamma: float, max_sweeps: in
         cause = "can gather reward for ever" if solution.start_value > 0 else "may go on paying for ever"
         raise InputError(f"At gamma = {gamma} there is no finite answer, as an episode {cause}; use a gamma below 1.")
     return solution
+
+
+def _on_host(tree: Any) -> Any:
+    """An array that was put on a TPU would draw the work there."""
+    if jax.default_backend() != "tpu":
+        return tree
+    return jax.tree.map(lambda leaf: leaf if isinstance(leaf, jax.core.Tracer) else jax.device_get(leaf), tree)
 
 
 @functools.partial(jit, static_argnums=(0, 3, 4))

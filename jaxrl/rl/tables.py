@@ -7,10 +7,13 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+
+from jaxrl.core.compiling import on_cpu
 
 # Cells come from states and actions, which are in range, so XLA's own care over them is spared.
 IN_RANGE: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+PAIRWISE_COPIES = 128  # up to this many, comparing every copy with every other is cheap
 
 
 def rows(table: Array, states: Array) -> Array:
@@ -32,6 +35,8 @@ def add_mean(table: Array, cells: Array, changes: Array, where: Array | None = N
         changes: What to add, [copy].
         where: Booleans, [copy], that mark the copies which count; None for all.
     """
+    if len(cells) > 1 and not on_cpu():
+        return _add_mean_once(table, cells if where is None else jnp.where(where, cells, table.size), changes)
     if len(cells) > 1:
         changes /= _collisions(cells if where is None else jnp.where(where, cells, table.size), table.size + 1)
     changes = changes if where is None else jnp.where(where, changes, 0)
@@ -84,10 +89,34 @@ class Table(NamedTuple):
         return self.update(cells, targets - entries(self.values, cells), where)
 
 
+def _add_mean_once(table: Array, cells: Array, changes: Array) -> Array:
+    """`add_mean` with one write to each cell, and none to a cell past the table's end.
+
+    An accelerator adds colliding writes in whatever order they arrive, so their rounding would differ between runs.
+    """
+    order = jnp.arange(len(cells), dtype=cells.dtype)
+    if len(cells) <= PAIRWISE_COPIES:
+        meets = cells[:, None] == cells
+        means = jnp.where(meets, changes, 0).sum(1) / meets.sum(1)
+        is_last = ~(meets & (order[:, None] < order)).any(1)
+    else:
+        cells, changes = lax.sort((cells, changes), num_keys=1, is_stable=True)
+
+        def join(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
+            return later[0], later[1] + jnp.where(earlier[0] == later[0], earlier[1], 0)
+
+        _, sums = lax.associative_scan(join, (cells[:, None], jnp.stack([changes, jnp.ones_like(changes)], -1)))
+        means, is_last = sums[:, 0] / sums[:, 1], jnp.append(cells[:-1] != cells[1:], True)
+    written = jnp.where(is_last & (cells < table.size), cells, table.size + order)
+    return (
+        table.ravel().at[written].add(means.astype(table.dtype), mode="drop", unique_indices=True).reshape(table.shape)
+    )
+
+
 def _collisions(cells: Array, size: int) -> Array:
     """For each entry, how many entries share its cell: by the cheapest of three ways to count."""
     copies = len(cells)
-    if copies**2 <= min(size, 128**2):
+    if copies**2 <= min(size, PAIRWISE_COPIES**2):
         return (cells[:, None] == cells).sum(axis=1)
     if size <= 64 * copies * math.log2(copies):
         return jnp.zeros(size, jnp.int32).at[cells].add(1, **IN_RANGE)[cells]

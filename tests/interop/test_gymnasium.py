@@ -14,6 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 import jaxrl
 from jaxrl.envs.registry import ENVIRONMENTS
 from tests import probes
+from tests.compiles import counting_compiles
 from tests.masked import Dials
 
 QUICK = ["CartPole-v1", "Pendulum-v1", "FrozenLake-v1", "Catch-v0"]
@@ -95,19 +96,15 @@ def test_every_step_draws_fresh_randomness():
     assert len(set(rewards)) > 395 and abs(np.mean(rewards)) < 0.2 and abs(np.std(rewards) - 1) < 0.2
 
 
-def test_equal_environments_and_all_forms_of_an_action_share_one_trace():
-    traces = []
-
-    class Traced(probes.Endless):
-        def step(self, key, state, action):
-            traces.append(action)
-            return super().step(key, state, action)
-
+def test_equal_environments_and_all_forms_of_an_action_share_one_compilation():
+    compiled = []
     for action in (1, True, np.int64(1), np.array(1, np.uint8), jnp.int32(1)):
-        env = jaxrl.to_gymnasium(Traced())
-        env.reset()
-        env.step(action)
-    assert len(traces) == 1
+        with counting_compiles() as names:
+            env = jaxrl.to_gymnasium(probes.Endless(max_steps=123))
+            env.reset()
+            env.step(action)
+        compiled.append(bool(names))
+    assert compiled == [True, False, False, False, False]
 
 
 def test_environments_that_differ_in_a_setting_are_told_apart():

@@ -209,3 +209,16 @@ def test_a_faint_and_distant_reward_still_guides_the_policy():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(jaxrl.InputError, match=message):
         call()
+
+
+def test_beside_a_tpu_the_cpu_solves(monkeypatch):
+    devices = []
+
+    class Watched(jaxrl.GridWorld):
+        def tables(self):
+            devices.append(jax.config.jax_default_device)
+            return super().tables()
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    assert jaxrl.solve(Watched("S.G"), 0.5).start_value == 0.5
+    assert set(devices) == {jax.devices("cpu")[0]}

@@ -38,3 +38,16 @@ def test_steps_of_one_over_n_give_the_plain_mean(copies):
     table, _ = jax.lax.scan(add, tables.Table(jnp.full(2, 9.0), jnp.zeros(2), 1.0, 1.0), targets)
     np.testing.assert_allclose(table.values, [9, targets.mean()], atol=1e-5)
     np.testing.assert_array_equal(table.updates, [0, 50])
+
+
+@pytest.mark.parametrize("copies", [7, 300])
+@pytest.mark.parametrize("is_partial", [False, True])
+def test_an_accelerator_writes_each_cell_once_and_agrees_with_a_cpu(monkeypatch, copies, is_partial):
+    random = np.random.default_rng(0)
+    table, cells, changes = random.normal(size=(3, 2)), random.integers(1, 6, copies), random.normal(size=copies)
+    arguments = table, cells, changes, random.random(copies) < 0.5 if is_partial else None
+    expected = jax.jit(tables.add_mean)(*arguments)
+    monkeypatch.setattr(tables, "on_cpu", lambda: False)
+    traced = jax.jit(lambda *given: tables.add_mean(*given)).trace(*arguments)
+    assert "unique_indices=True" in str(traced.jaxpr) and "unique_indices=False" not in str(traced.jaxpr)
+    np.testing.assert_allclose(traced.lower().compile()(*arguments), expected, atol=1e-6)

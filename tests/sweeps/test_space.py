@@ -1,5 +1,9 @@
+import itertools
+
+import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -74,3 +78,38 @@ def test_a_repeated_configuration_counts_once_and_two_lambdas_count_twice():
 def test_a_bad_space_is_refused(call, message):
     with pytest.raises(jaxrl.InputError, match=message):
         call()
+
+
+RATES = [0.1, 0.3, 0.7]
+
+
+@pytest.mark.parametrize(
+    "collect",
+    [
+        pd.Series,
+        pd.Index,
+        lambda values: pd.Series(values, [5, 3, 9], "float32"),
+        lambda values: pd.array(values, "Float32"),
+        set,
+        lambda values: (value for value in values),
+        lambda values: dict.fromkeys(values).keys(),
+        lambda values: list(np.float32(values)),
+        np.float32,
+        jnp.array,
+    ],
+)
+def test_any_collection_is_a_grid_of_the_numbers_that_were_meant(collect):
+    plan = Request("q-learning", "Pits-v0", {"learning_rate": collect(RATES)}, steps=10).plan
+    assert [settings["learning_rate"] for _, settings in plan.configurations] == RATES
+    assert jaxrl.choice(collect(RATES)) == jaxrl.choice(*RATES)
+
+
+def test_float32_is_read_alike_in_ranges_and_listed_configurations():
+    assert jaxrl.uniform(np.float32(0.1), jnp.float32(0.3)) == jaxrl.uniform(0.1, 0.3)
+    assert draw([{"a": np.float32(0.1)}], None) == [{"a": 0.1}]
+
+
+def test_a_generator_that_is_spent_or_endless_is_refused():
+    for values, message in ((iter(()), "no values for a"), (itertools.count(), "more values than the limit")):
+        with pytest.raises(jaxrl.InputError, match=message):
+            draw({"a": values}, None)
