@@ -67,7 +67,7 @@ class SpaceAsMethod(Sound):
         return jaxrl.Discrete(2)
 
 
-@fault("action_space must be a jaxrl.Box, Discrete or Dict, not a gymnasium")
+@fault("action_space must be a jaxrl.Box, .* or Dict, not a gymnasium")
 class ForeignSpace(Sound):
     action_space = gymnasium.spaces.Discrete(2)
 

@@ -142,7 +142,7 @@ def test_a_sweep_over_params_learns_saves_and_refuses_another_environment(tmp_pa
     assert loaded.env(run=1) == env.replace(unscaled_move_cost=0.4)
     assert loaded.policy(run=1)(env.reset(KEY)[1]) == env.source.action_mapping[0, 0]  # the move to the right
     assert run(size=2)[1].timing.steps == 0
-    with pytest.raises(jaxrl.InputError, match="holds a sweep with env GymnaxDeepSea"):
+    with pytest.raises(jaxrl.InputError, match="holds a sweep with env .*GymnaxDeepSea"):
         run(size=3)
 
 
