@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from jaxrl.sweeps.result import Result
 
 SHOWN_ROWS = 20
+FIGURES = ("score", "sampled_score", "value_error", "auc")
+COUNTS = ("cut_episodes", "sampled_cut_episodes", "diverged", "invalid")
 
 
 def cell(value: Any) -> str:
@@ -64,14 +66,15 @@ def print_result(result: "Result", by: str, as_json: bool, exact: bool = False, 
     if exact:
         gaps = result.exact().groupby("configuration").gap.agg(lambda gaps: gaps.mean(skipna=False))
         summary["mean_gap"] = summary.configuration.map(gaps)
-    tasks = int((summary["rank"] == 1).sum())
-    overall = result.aggregate(by) if 1 < tasks < len(summary) and summary.iqm.notna().all() else None
+    tasks = int(result.plan.task.max()) + 1
+    is_over = (result.runs.status != "unfinished").all() and (result.runs.status == "finished").any()
+    overall = result.aggregate(by) if 1 < tasks < len(summary) and is_over else None
     if as_json:
         tables = {"summary": summary, "runs": result.runs, "aggregate": overall}
         print_json(folder=result.folder, timing=result.timing._asdict(), notes=result.notes(by), **tables, **more)
         return
 
-    _print_ranking(result, summary, by, tasks)
+    _print_ranking(result, summary, tasks)
     if overall is not None:
         print("\nOver all tasks, with each scaled from 0 to 1:")
         print_frame(overall.head(SHOWN_ROWS))
@@ -79,13 +82,17 @@ def print_result(result: "Result", by: str, as_json: bool, exact: bool = False, 
     print("\n" * bool(notes) + "".join(f"{note}\n" for note in notes), end="")
 
 
-def _print_ranking(result: "Result", summary: "pd.DataFrame", by: str, tasks: int) -> None:
+def _print_ranking(result: "Result", summary: "pd.DataFrame", tasks: int) -> None:
     varied = [name for name, column in result.configurations.items() if column.nunique(dropna=False) > 1]
-    shown = summary[summary["rank"] <= max(SHOWN_ROWS // tasks, 1)].head(10 * SHOWN_ROWS)
-    other = "auc" if by == "score" else "score"
-    optional = ["diverged"] * bool(summary.diverged.any()) + ["mean_gap"] * ("mean_gap" in summary)
-    columns = ["rank", *varied, "iqm", "ci_low", "ci_high", other, "seeds", "steps", *optional]
-    print_frame(shown[columns].rename(columns={"iqm": f"{by} (iqm)"}))
+    place = summary.groupby(result.plan.task[summary.configuration]).cumcount()
+    shown = summary[place < max(SHOWN_ROWS // tasks, 1)].head(10 * SHOWN_ROWS)
+    measure, *more = summary.ranked_by.unique()
+    others = [name for name in FIGURES if name in summary and (more or name != measure)]
+    optional = [name for name in COUNTS if name in summary and summary[name].any()] + ["mean_gap"] * (
+        "mean_gap" in summary
+    )
+    columns = ["rank", *varied, *["ranked_by"] * bool(more), "iqm", "ci_low", "ci_high", *others, "seeds", "steps"]
+    print_frame(shown[columns + optional].rename(columns={"iqm": "iqm" if more else f"{measure} (iqm)"}))
     if len(shown) < len(summary):
         print(f"... and {len(summary) - len(shown):,} more configurations.")
 
@@ -93,7 +100,8 @@ def _print_ranking(result: "Result", summary: "pd.DataFrame", by: str, tasks: in
 def _odds(result: "Result", summary: "pd.DataFrame", by: str, tasks: int) -> list[str]:
     leaders = summary.configuration[:2].tolist()
     is_settled = (result.runs.status[result.runs.configuration.isin(leaders)] == "finished").all()
-    if tasks > 1 or len(leaders) < 2 or summary.seeds[:2].min() < 2 or not is_settled:
+    is_order_clear = summary["rank"][:3].tolist() in ([1, 2], [1, 2, 3])  # one leader and one second
+    if tasks > 1 or not is_order_clear or summary.seeds[:2].min() < 2 or not is_settled:
         return []
     odds = result.probability_better(leaders[0], leaders[1], by)
     return [f"A run of the leader beats one of the second with probability {odds:.2f}."]

@@ -17,7 +17,6 @@ from jaxrl.engine.plan import ENV_PREFIX, Plan, available
 from jaxrl.envs.registry import EnvLike
 from jaxrl.interop.extras import needing
 from jaxrl.results import ranking
-from jaxrl.results.tables import label
 from jaxrl.search.space import MAX_CONFIGURATIONS, Choice, Interval, as_distributions
 from jaxrl.storage.descriptions import fingerprint
 from jaxrl.storage.folder import Folder
@@ -50,13 +49,15 @@ def optimize(
 ) -> "optuna.Study":
     """Add `trials` trials to an Optuna study, `batch` at a time, and return the study.
 
-    A trial's value is the interquartile mean of its seeds, and it fails if any of them diverges. Its user
-    attributes are `settings` and, with `out`, `configuration`: its number in the saved sweep.
+    A trial's value is the interquartile mean of its seeds, and it fails if any of them diverges or is invalid. Each
+    batch is judged as a sweep is, so the value may be the sampled score, or the value error negated. A trial's user
+    attributes are `ranked_by`, which names that figure, `settings` and, with `out`, `configuration`: its number in
+    the saved sweep.
 
     Args:
         space: For each agent setting `uniform`, `log_uniform`, `choice`, a list to choose from, or one value. Or a
             function that takes an `optuna.Trial` and returns the settings.
-        by: What to maximise: the final "score", or "auc".
+        by: What to maximise, as in `Result.summary`.
         study: A study that maximises, for your own sampler or storage. By default, a new one with the TPE sampler.
         search_seed: The seed of that default sampler; 0 if left out.
         out: A folder for one sweep, which each batch extends. Settings that it holds are not trained again.
@@ -79,6 +80,7 @@ def optimize(
     # A mistake in the arguments must not cost a stored study a batch of failed trials.
     dry_run(agent, env, **{name: x for name, x in arguments.items() if name not in ("progress", "save_seconds")})
     study = _study(study, search_seed)
+    out = None if out is None else Folder(out).path  # resolved once, in case a callback changes directory
     saved = {} if out is None else _saved_configurations(Folder(out), base.agent, [base.agent, space, like])
 
     for done in range(0, trials, batch):
@@ -89,9 +91,11 @@ def optimize(
             numbers = [_enter(base.agent, trial, suggest, known) for trial in asked]
             listed = [settings for _, settings in known.values()]
             numbered = callback and functools.partial(_renumbered, callback, first_run)
-            values = _values(sweep(agent, env, listed, seeds=seed_list, out=out, callback=numbered, **arguments), by)
+            result = sweep(agent, env, listed, seeds=seed_list, out=out, callback=numbered, **arguments)
+            values, measure = _values(result, numbers, by)
             for number in numbers:
                 trial = asked.pop(0)
+                trial.set_user_attr("ranked_by", measure)
                 if out is not None:
                     trial.set_user_attr("configuration", number)
                 if math.isfinite(value := values[number]):
@@ -142,9 +146,13 @@ def _suggest(trial: "optuna.Trial", name: str, part: Interval | Choice) -> Any:
     # Optuna stores only plain values, so a tuple or a function goes by its text.
     by_label: dict[Any, Any] = {}
     for position, value in enumerate(part.values):
-        text = value if isinstance(value, bool | int | float | str | None) else str(label(value))
+        text = value if isinstance(value, bool | int | float | str | None) else _text(value)
         by_label[f"{text} #{position}" if text in by_label else text] = value
     return by_label[trial.suggest_categorical(name, list(by_label))]
+
+
+def _text(value: object) -> str:
+    return getattr(value, "__name__", None) or " ".join(repr(value).split())
 
 
 def _require_agent_settings(agent: Agent, names: Iterable[Any]) -> None:
@@ -167,14 +175,17 @@ def _enter(agent: Agent, trial: "optuna.Trial", suggest: Suggest, known: Known) 
     _require_agent_settings(agent, given)
     built = agent.replace(**given)
     settings = {name: getattr(built, name) for name in given}
-    trial.set_user_attr("settings", json.loads(json.dumps(settings, default=label)))
+    trial.set_user_attr("settings", json.loads(json.dumps(settings, default=_text)))
     return known.setdefault(fingerprint(built), (len(known), settings))[0]
 
 
-def _values(result: Result, by: str) -> list[float]:
-    """Each configuration's value, NaN if any of its runs diverged."""
-    summary = result.summary(by).sort_values("configuration")
-    return summary.iqm.where(summary.diverged == 0).tolist()
+def _values(result: Result, batch: list[int], by: str) -> tuple[list[float], str]:
+    """Each configuration's value, NaN if any of its runs failed, and the name of that figure.
+
+    The batch alone chooses the figure: a folder that is being resumed also holds the trials that come after it.
+    """
+    ranked = ranking.rank(result.plan, result.ledger, by, among=np.isin(np.arange(len(result.plan.task)), batch))
+    return np.where(ranked.failed > 0, np.nan, ranked.typical).tolist(), str(ranked.measure[0])
 
 
 def _renumbered(callback: Callable[[Any], None], first_run: int, rows: Any) -> None:

@@ -8,81 +8,100 @@ import pandas as pd
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
 from jaxrl.engine.plan import Plan, number_in_order
-from jaxrl.results import ranking, statistics
+from jaxrl.results import labels, ranking, statistics, summary
+from jaxrl.results.ledger import Ledger
+from jaxrl.results.measures import ERROR, ROUNDING, highest
+from jaxrl.results.ranking import Ranking
 
-MAX_TASK_NOTES = 6
+BY_TASK = "by task"  # stands for a setting that a row of `aggregate` has several values of
 
-
-def notes(summary: pd.DataFrame, runs: pd.DataFrame, task_columns: list[str]) -> list[str]:
-    found = []
-    for status, text in (("diverged", "diverged"), ("unfinished", "are unfinished")):
-        if count := int((runs.status == status).sum()):
-            found.append(f"{count:,} of {len(runs):,} runs {text}, so their configurations rank low.")
-    if "ancestor" in runs:
-        return [*found, "A population's settings change as it trains: these are the first, and runs has the last."]
-    tasks = summary.groupby((summary["rank"] == 1).cumsum())
-    if len(summary) > len(tasks) and summary.seeds.max() == 1:
-        found.append("One seed gives no interval, so this ranking may be luck.")
-    by_task = []
-    for _, task in tasks:
-        leader = task.iloc[0]
-        where = "".join(f" at {name}={leader[name]}" for name in task_columns if len(tasks) > 1)
-        if leader.tied:
-            by_task.append(
-                f"{task.tied.sum():,} configurations are tied for the lead{where}; more seeds may part them."
-            )
-        if leader.at_edge:
-            by_task.append(f"The leader{where} lies at the edge of the range of {leader.at_edge}; try going further.")
-        if len(by_task) > MAX_TASK_NOTES:
-            return [*found, *by_task[:MAX_TASK_NOTES], "The columns tied and at_edge say this for the other tasks."]
-    return found + by_task
+Baselines = Mapping[str, tuple[float, float]]
 
 
-def _settled(runs: pd.DataFrame, by: str) -> pd.DataFrame:
-    """The runs that will not change. A diverged one stays in, as a loss."""
-    ranking.require_measure(by)
-    return runs[runs.status.isin(["finished", "diverged"])]
+def _is_settled(ranked: Ranking) -> np.ndarray:
+    """For each configuration, whether none of its runs will change. One that failed stays in, as a loss."""
+    return np.asarray((ranked.completion == 1) | (ranked.failed == 1))
 
 
-def probability_better(runs: pd.DataFrame, task: np.ndarray, first: np.ndarray, second: np.ndarray, by: str) -> float:
-    sides = [dict(zip(task[side], side)) for side in (first, second)]
+def probability_better(plan: Plan, ranked: Ranking, first: np.ndarray, second: np.ndarray) -> float:
+    sides = [dict(zip(plan.task[side], side)) for side in (first, second)]
     if len(sides[0]) < len(first) or len(sides[1]) < len(second):
         raise InputError("Each side must match one configuration in a task; name more of its settings.")
     if sides[0].keys() != sides[1].keys():
         raise InputError("The two sides ran on different tasks, so their scores cannot be compared.")
-    compared = runs[runs.configuration.isin([*first, *second])]
-    scores = dict(list(_settled(compared, by).groupby("configuration")[by]))
-    if not {*first, *second} <= scores.keys():
-        raise InputError("One of these configurations has no finished run.")
-    return float(
-        np.mean([statistics.probability_better(scores[sides[0][one]], scores[sides[1][one]]) for one in sides[0]])
-    )
+    if not _is_settled(ranked)[[*first, *second]].all():
+        raise InputError("One of these configurations has runs that were stopped or have not finished.")
+    runs = np.flatnonzero(np.isin(plan.configuration, [*first, *second]))
+    merit = -ranking.levels(ranked.merit[runs], plan.task[plan.configuration[runs]])  # a failed run is the lowest
+    of = dict(list(pd.Series(merit).groupby(plan.configuration[runs])))
+    return float(np.mean([statistics.probability_better(of[sides[0][task]], of[sides[1][task]]) for task in sides[0]]))
 
 
 def aggregate(
-    plan: Plan, runs: pd.DataFrame, choices: pd.DataFrame, by: str, baselines: Mapping[str, tuple[float, float]] | None
+    plan: Plan, ledger: Ledger, ranked: Ranking, choices: pd.DataFrame, baselines: Baselines | None
 ) -> pd.DataFrame:
-    runs = _settled(runs, by)
-    configuration = runs.configuration.to_numpy()
-    task, scores = plan.task[configuration], runs[by]
-    low, high = (scores.groupby(task).transform(end).to_numpy() for end in ("min", "max"))
+    is_settled = _is_settled(ranked)
+    require(is_settled.any(), "No configuration has finished yet.")
+    scaled, within = _scaled(plan, ledger, ranked, is_settled, baselines)
+    runs_of = pd.Series(plan.configuration).groupby(plan.configuration).indices
+    rows = _rows(plan, ranked, choices, is_settled)
+
+    figures = []
+    for members in rows:
+        runs = [runs_of[member] for member in members]
+        failures = (marked[np.concatenate(runs)].sum() for marked in (ledger.diverged, ledger.invalid))
+        figures.append((len(runs), *statistics.stratified_iqm([scaled[some] for some in runs], within), *failures))
+    named = choices.iloc[rows[:, 0]].reset_index(drop=True)
+    for name in choices:
+        codes = number_in_order(map(repr, choices[name]))[rows]
+        if (differs := (codes != codes[:, :1]).any(axis=1)).any():
+            named[name] = named[name].astype(object).mask(differs, BY_TASK)
+    table = named.join(pd.DataFrame(figures, columns=["tasks", "iqm", "ci_low", "ci_high", "diverged", "invalid"]))
+
+    together, has_failed = np.zeros(len(table), int), (table.diverged + table.invalid).to_numpy() > 0
+    table["rank"] = ranking.shared_ranks(together, has_failed, ranking.levels(table.iqm.to_numpy(), together))
+    table = table if ledger.invalid.any() else table.drop(columns="invalid")
+    return table.iloc[np.lexsort((labels.lots(named), table["rank"]))].reset_index(drop=True)
+
+
+def _scaled(
+    plan: Plan, ledger: Ledger, ranked: Ranking, is_settled: np.ndarray, baselines: Baselines | None
+) -> tuple[np.ndarray, tuple[float, float]]:
+    """Each run's merit on its task's scale from 0 to 1, and the range on that scale that another seed might reach."""
+    owner, count, is_error = plan.configuration, len(plan.task), ranked.measure == ERROR
+    merit = np.where(is_settled[owner], ranked.merit, np.nan)
+    low, high = (sign * highest(sign * merit, plan.task[owner], count)[plan.task] for sign in (-1, 1))
+    plausible = np.where(is_error, summary.plausible_errors(plan, ledger), summary.plausible_returns(plan, ledger))
     if baselines is not None:
-        env_names = [plan.bases[base].env_name for base, _ in plan.configurations]
+        env_names = [base.env_name for base in plan.bases]
         if missing := set(env_names) - baselines.keys():
             raise InputError(f"baselines has no (low, high) for {min(missing)}.")
-        low, high = np.array([baselines[name] for name in env_names], float)[configuration].T
+        low, high = np.array([baselines[name] for name in env_names], float)[plan.base].T
         require(high > low, "Each of baselines is (low, high), with the lower first.")
-    scaled = (scores.to_numpy() - low) / np.where(high > low, high - low, 1)
-    scaled = np.nan_to_num(scaled, nan=np.nanmin(scaled, initial=0))  # no run does worse than one that diverged
+        low, high = np.where(is_error, [-high, -low], [low, high])
+    else:  # where all runs are equal each is the best, and the worst lies as far below as the task has shown
+        depth = np.where(high - plausible[0] > ROUNDING * abs(high), high - plausible[0], np.inf)
+        is_flat = high - low <= ROUNDING * abs(high)
+        low = np.where(is_flat, high - np.where(np.isfinite(depth), depth, np.maximum(abs(high), 1)), low)
+    scaled = 1 - (high[owner] - merit) / (high - low)[owner]
+    ends = (1 - (high - plausible) / (high - low))[:, is_settled]
+    within = float(np.nanmin(ends[0], initial=0)), float(np.nanmax(ends[1], initial=0))
+    return np.nan_to_num(scaled, nan=np.nanmin(scaled, initial=0)), within  # no run does worse than one that failed
 
-    require(len(runs) > 0, "No run has finished yet.")
-    choice = number_in_order(map(repr, choices.itertuples(index=False))) if choices.shape[1] else plan.base * 0
-    is_diverged, examples, rows = (runs.status == "diverged").to_numpy(), [], []
-    for members in runs.groupby(choice[configuration]).indices.values():
-        members = members[np.argsort(task[members], kind="stable")]
-        by_task = np.split(scaled[members], np.flatnonzero(np.diff(task[members])) + 1)
-        examples.append(configuration[members[0]])
-        rows.append((len(by_task), *statistics.stratified_iqm(by_task), is_diverged[members].sum()))
-    figures = pd.DataFrame(rows, columns=["tasks", "iqm", "ci_low", "ci_high", "diverged"])
-    table = choices.iloc[examples].reset_index(drop=True).join(figures)
-    return table.iloc[np.lexsort((-table.iqm, -table.tasks, table.diverged > 0))].reset_index(drop=True)
+
+def _rows(plan: Plan, ranked: Ranking, choices: pd.DataFrame, is_settled: np.ndarray) -> np.ndarray:
+    """[row, task]: the configurations that make up each row, so that all rows cover the same tasks."""
+    settled = np.flatnonzero(is_settled)
+    settled = settled[np.lexsort((ranked.place[settled], plan.task[settled]))]
+    tasks = len(np.unique(plan.task[settled]))
+
+    def best_on_every_task(group: np.ndarray) -> np.ndarray:
+        best = pd.DataFrame({"group": group[settled], "task": plan.task[settled]}, settled).drop_duplicates()
+        whole = best[best.groupby("group").task.transform("size") == tasks]
+        return np.asarray(whole.sort_values(["group", "task"]).index).reshape(-1, tasks)
+
+    agent = number_in_order(base.agent_name for base in plan.bases)[plan.base]
+    by_choice, by_agent = best_on_every_task(labels.lots(choices)), best_on_every_task(agent)
+    if not len(by_agent):
+        return best_on_every_task(np.zeros_like(agent))
+    return by_choice if set(agent[by_choice[:, 0]]) == set(agent[by_agent[:, 0]]) else by_agent

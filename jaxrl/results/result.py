@@ -15,9 +15,9 @@ from jaxrl.agents.policies import Policy
 from jaxrl.core import keys
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown, whole_number
-from jaxrl.engine.plan import ENV_PREFIX, Plan
+from jaxrl.engine.plan import Plan
 from jaxrl.envs.base import Env
-from jaxrl.results import comparisons, ranking, tables
+from jaxrl.results import comparisons, curves, labels, notes, ranking, summary, tables
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.timing import Timing
 from jaxrl.storage.files import read_arrays
@@ -32,6 +32,7 @@ class BaseResult:
     def __init__(self, plan: Plan, ledger: Ledger, init: Any = None) -> None:
         self.plan, self.ledger, self._init = plan, ledger, init
         self.timing = Timing()
+        self._rankings: dict[str, ranking.Ranking] = {}
         self._summaries: dict[str, pd.DataFrame] = {}
 
     @property
@@ -49,17 +50,17 @@ class BaseResult:
     @functools.cached_property
     def configurations(self) -> pd.DataFrame:
         """A row for each configuration, with its swept settings."""
-        return tables.configuration_table(self.plan)
+        return labels.configuration_table(self.plan)
 
     @functools.cached_property
     def runs(self) -> pd.DataFrame:
-        """A row for each run. Its status is finished, diverged, stopped (by halving) or unfinished."""
+        """A row for each run. Its status is finished, diverged, invalid, stopped (by halving) or unfinished."""
         return tables.run_table(self.plan, self.ledger, self.configurations)
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
         """A row for each run and log point, with each metric's mean since the point before."""
-        return tables.all_curves(self.plan, self.ledger)
+        return curves.all_curves(self.plan, self.ledger)
 
     @functools.cached_property
     def lineage(self) -> pd.DataFrame:
@@ -69,48 +70,56 @@ class BaseResult:
     @property
     def task_columns(self) -> list[str]:
         """The columns that tell tasks apart."""
-        return [name for name in self.configurations if name == "env" or name.startswith(ENV_PREFIX)]
+        return [name for name in self.configurations if name == "env" or name in self.plan.task_settings]
 
     def summary(self, by: str = "score") -> pd.DataFrame:
-        """A row for each configuration, best first within each task, by final "score" or by "auc".
+        """A row for each configuration, best first within each task. Equal configurations share a `rank`.
 
-        `iqm` is the interquartile mean over seeds, with its 95% bootstrap interval. `tied` marks a leader and those
-        whose intervals reach its own, and `at_edge` names a leader's settings that lie at an end of their range.
+        `iqm` is the interquartile mean over seeds, with its 95% interval, of the figure that `ranked_by` names.
+        `tied` marks a leader and those that the seeds do not tell from it, and `at_edge` names a leader's settings
+        that lie at an end of their range.
+
+        Args:
+            by: "score" is the greedy score, but the sampled score on a task where that is clearly better, and the
+                value error for agents that predict. "greedy_score", "sampled_score" and "auc" ask for that figure.
         """
-        ranking.require_measure(by)
+        ranked = self._ranking(by)
         if by not in self._summaries:
-            self._summaries[by] = tables.summary_table(self.plan, self.ledger, self.configurations, self.runs, by)
+            self._summaries[by] = summary.summary_table(self.plan, self.ledger, ranked, self.configurations, self.runs)
         return self._summaries[by].copy()
 
     def notes(self, by: str = "score") -> list[str]:
         """In sentences, what a reader of the ranking should know before trusting it."""
-        return comparisons.notes(self.summary(by), self.runs, self.task_columns)
+        found = notes.notes(self.plan, self.ledger, self._ranking(by), self.summary(by), self.task_columns)
+        return [*found, *self.plan.notes, *self.timing.notes()]
 
     def select(self, where: Where | None = None) -> np.ndarray:
-        """The numbers of the configurations that match."""
+        """The numbers of the configurations that match. A function or a network is found by itself or by its label."""
         matches = np.ones(len(self.configurations), bool)
         for name, wanted in (where or {}).items():
             if name not in self.configurations:
                 raise unknown("swept setting", name, map(str, self.configurations))
-            wanted = tables.label(tuple(wanted) if isinstance(wanted, list) else wanted)
-            matches &= np.array([value == wanted for value in self.configurations[name]], bool)
+            matches &= labels.matches(self.plan, self.configurations[name], wanted)
         if not matches.any():
             raise InputError(f"No configuration has {dict(where or {})}.")
         return np.flatnonzero(matches)
 
     def best_run(self, where: Where | None = None, by: str = "score") -> int:
-        """The best run of the best configuration. Where a sweep holds several tasks, `where` must choose one."""
-        chosen, summary = self.select(where), self.summary(by)
+        """The best run of the best configuration. Where a sweep holds several tasks, `where` must choose one.
+
+        Among equals it takes one by lot, which falls alike however the settings and seeds were listed.
+        """
+        chosen, ranked = self.select(where), self._ranking(by)
         if len(set(self.plan.task[chosen])) > 1:
             example = {name: self.configurations[name].tolist()[0] for name in self.task_columns}
             advice = f"choose one with where={example}, or --where NAME=VALUE on the command line"
             raise InputError(f"This sweep holds several tasks, so no run is the best; {advice}.")
         if not self.ledger.has_lineage:  # a population's members have left their first settings behind
-            chosen = summary.configuration[summary.configuration.isin(chosen)].to_numpy()[:1]
-        runs = self.runs[self.runs.configuration.isin(chosen) & self.runs.score.notna()]
-        if runs.empty:
-            raise InputError("No run has a score: they diverged or have not finished; name one with run=.")
-        return int(runs.sort_values([by, "auc"], ascending=False, kind="stable").run.iloc[0])
+            chosen = chosen[[ranked.place[chosen].argmin()]]
+        runs = np.flatnonzero(np.isin(self.plan.configuration, chosen) & ~np.isnan(self.ledger.score))
+        if not len(runs):
+            raise InputError("No run has a score: they diverged, are invalid or have not finished; name one with run=.")
+        return int(runs[ranking.run_places(self.plan, ranked, runs, np.zeros_like(runs)).argmin()])
 
     def agent(self, run: int | None = None, where: Where | None = None) -> Agent:
         """The agent of a run, with its swept settings (in a population, its last); that of the best run by default."""
@@ -143,16 +152,16 @@ class BaseResult:
         sides = [
             self.select(side) if isinstance(side, Mapping) else self._configuration(side) for side in (first, second)
         ]
-        return comparisons.probability_better(self.runs, self.plan.task, sides[0], sides[1], by)
+        return comparisons.probability_better(self.plan, self._ranking(by), sides[0], sides[1])
 
     def aggregate(self, by: str = "score", baselines: Mapping[str, tuple[float, float]] | None = None) -> pd.DataFrame:
-        """A row for each choice of agent and settings, best first, over all tasks, with a stratified interval.
+        """A row for each choice of agent and settings that finished on every task, best first, with an interval.
 
         Each task's scores are scaled to run from 0 to 1: between its `baselines[env]`, or else its worst and best run.
+        Where halving or `confirm` left an agent no such choice, a row holds an agent's best settings on each task.
         """
-        return comparisons.aggregate(
-            self.plan, self.runs, self.configurations.drop(columns=self.task_columns), by, baselines
-        )
+        choices = self.configurations.drop(columns=self.task_columns)
+        return comparisons.aggregate(self.plan, self.ledger, self._ranking(by), choices, baselines)
 
     def write_tables(self, folder: str | os.PathLike[str]) -> None:
         """Write runs.csv, curves.csv and, for a population, lineage.csv."""
@@ -161,7 +170,16 @@ class BaseResult:
 
     def __repr__(self) -> str:
         head = f"Result of {len(self.plan.seed):,} runs in {len(self.plan.configurations):,} configurations"
-        return "\n".join([head, self.summary().to_string(index=False, max_rows=20), *self.notes()])
+        table = self.summary()
+        if (table.ranked_by == "score").all():
+            del table["ranked_by"]
+        return "\n".join([head, table.to_string(index=False, max_rows=20), *self.notes()])
+
+    def _ranking(self, by: str) -> ranking.Ranking:
+        ranking.require_measure(by)
+        if by not in self._rankings:
+            self._rankings[by] = ranking.rank(self.plan, self.ledger, by)
+        return self._rankings[by]
 
     def _run(self, run: int | None, where: Where | None) -> int:
         if run is not None and where is not None:

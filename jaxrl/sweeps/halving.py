@@ -8,17 +8,20 @@ from jaxrl.core.compiling import on_cpu
 from jaxrl.core.settings import Range, require, static
 from jaxrl.engine.placement import Machine
 from jaxrl.engine.plan import Plan
-from jaxrl.results import ranking
+from jaxrl.results import measures, ranking
+from jaxrl.results.ledger import Ledger
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner
-from jaxrl.sweeps.strategy import Strategy
+from jaxrl.sweeps.strategy import Strategy, warmup_iterations
 
 ACCELERATOR_COPIES = 4_096  # with fewer environments than this in a tile, a narrower one is taken to save no time
+LEAST_GAIN = 0.01  # over untrained play, as a share of the spread of a rung's scores, that shows learning has begun
 
 
 class Halving(Strategy):
     """Scores every configuration early, and lets only the best of each task go on from where they stand.
 
+    The rungs share out what is left of the budget once every agent has begun to learn. Equal scores go on together.
     Schedules always span the whole budget, so a survivor ends just as it would have in a full sweep.
     """
 
@@ -43,28 +46,76 @@ class Halving(Strategy):
         return last if on_cpu() else max(last, min(share, ACCELERATOR_COPIES // num_envs))
 
     def total_steps(self, plan: Plan) -> int:
-        """Exact where all configurations have one budget."""
+        """Exact where all configurations have one budget, and no tie takes more of them on."""
         alive, before, share = np.bincount(plan.task), np.zeros_like(plan.iterations), 0.0
-        for rung in range(self.rungs):
-            until = self._until(plan, rung)
+        for until in self._ends(plan, warmup_iterations(plan)):
             share += alive.sum() * np.mean((until - before) * plan.steps_per_iteration)
             alive, before = self._survivors(alive), until
         return round(share * len(plan.seed) / len(plan.configurations))
 
     def run(self, runner: Runner) -> None:
-        plan = runner.plan
-        is_alive = np.ones(len(plan.configurations), bool)
-        for rung in range(self.rungs):
-            outcomes = runner.train_until((self._until(plan, rung) * is_alive)[plan.configuration])
-            if rung < self.rungs - 1:
-                ranked = ranking.rank(plan, outcomes, among=is_alive)
-                goes_on = ranked.rank <= self._survivors(np.bincount(ranked.task, is_alive))[ranked.task]
-                stopped, is_alive = np.flatnonzero((is_alive & ~goes_on)[plan.configuration]), goes_on
-                runner.ledger.stop(stopped, rung + 1, write=runner.hosts.is_first)
-                runner.checkpoints.release(stopped.tolist())
+        plan, ledger, warmup = runner.plan, runner.ledger, warmup_iterations(runner.plan)
+        is_alive, places = np.ones(len(plan.configurations), bool), np.bincount(plan.task)
+        decided, untrained = ledger.last_rung.max(), None
 
-    def _until(self, plan: Plan, rung: int) -> np.ndarray:
-        return np.ceil(plan.iterations / self.factor ** (self.rungs - 1 - rung)).astype(np.int64)
+        def train_until(iteration: np.ndarray) -> Ledger:
+            return runner.train_until((iteration * is_alive)[plan.configuration])
+
+        ends = zip(self._ends(plan, warmup)[:-1], self._ends(plan, 0 * warmup))
+        for rung, (until, without_warmup) in enumerate(ends, start=1):
+            places = self._survivors(places)
+            if rung <= decided:  # what an earlier process decided stands
+                stopped = np.flatnonzero(ledger.last_rung == rung)
+                # Format 1 set its rungs with no regard to warm-up.
+                is_early = (ledger.iteration == without_warmup[plan.configuration])[stopped].any()
+                if len(stopped):
+                    train_until(without_warmup if is_early else until)
+            elif (np.bincount(plan.task, is_alive) > places).any() and (until < plan.iterations).all():
+                if untrained is None and warmup.any():
+                    untrained = train_until(_same_share(plan, warmup, earliest=True))
+                ranked = ranking.rank(plan, train_until(until), among=is_alive)
+                goes_on = ranked.tier <= places[plan.task]
+                if untrained is not None:
+                    goes_on |= ~_has_learned(plan, ranked, untrained, is_alive, warmup > 0)
+                stopped = np.flatnonzero((is_alive & ~(goes_on & (ranked.failed < 1)))[plan.configuration])
+                ledger.stop(stopped, rung, write=runner.hosts.is_first)
+            else:
+                continue
+            is_alive[plan.configuration[stopped]] = False
+            runner.checkpoints.release(stopped.tolist())
+        train_until(plan.iterations)
+
+    def _ends(self, plan: Plan, warmup: np.ndarray) -> list[np.ndarray]:
+        """For each rung, the iteration at which each configuration is scored."""
+        start = _same_share(plan, warmup)
+        parts = (np.ceil((plan.iterations - start) / self.factor**later) for later in reversed(range(self.rungs)))
+        return [start + part.astype(np.int64) for part in parts]
 
     def _survivors(self, alive: np.ndarray) -> np.ndarray:
         return np.ceil(alive / self.factor)
+
+
+def _same_share(plan: Plan, warmup: np.ndarray, earliest: bool = False) -> np.ndarray:
+    """For each configuration, the iteration at the share of its budget where the last warm-up ends, or the first."""
+    share = warmup / plan.iterations
+    if earliest:
+        first = np.where(warmup > 0, share, np.inf).argmin()
+        return np.asarray(np.maximum(plan.iterations * warmup[first] // plan.iterations[first], 1))
+    return np.asarray(-(-plan.iterations * warmup[share.argmax()] // plan.iterations[share.argmax()]))
+
+
+def _has_learned(
+    plan: Plan, ranked: ranking.Ranking, untrained: Ledger, is_alive: np.ndarray, has_warmup: np.ndarray
+) -> np.ndarray:
+    """For each configuration, whether the best of its task plays better than an untrained policy did.
+
+    Play often gets worse before it gets better, and until then the settings that learn least would lead.
+    """
+
+    def best(values: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
+        return measures.highest(np.where(is_counted, values, np.nan), plan.task, len(plan.task))[plan.task]
+
+    before = measures.Scores.of(untrained, plan.configuration)
+    start = -best(-before.typical(before.merit(ranked.measure), plan.task), is_alive & has_warmup)
+    top, bottom = best(ranked.typical, is_alive), -best(-ranked.typical, is_alive)
+    return np.asarray(np.isnan(start) | (top - start > LEAST_GAIN * (top - bottom)))

@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,11 +16,13 @@ from jaxrl.engine.hosts import PeerError
 from jaxrl.engine.placement import Machine
 from jaxrl.engine.plan import Plan, Span
 from jaxrl.engine.tiles import Snapshot, Tile, next_save_time, padded
+from jaxrl.results import labels, measures, ranking
+from jaxrl.results.measures import Scores
 from jaxrl.storage.outcomes import Outcome
 from jaxrl.storage.states import to_arrays
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner, Stopped
-from jaxrl.sweeps.strategy import Strategy
+from jaxrl.sweeps.strategy import Strategy, warmup_iterations
 
 MUTATION_STREAM = 0x504254  # apart from the streams of the runs that share the seed
 POPULATIONS_HELD = 3  # the last generation, this one's tiles, and those tiles joined
@@ -30,7 +31,8 @@ POPULATIONS_HELD = 3  # the last generation, this one's tiles, and those tiles j
 class Population(Strategy):
     """After each generation, the worst members become copies of the best, with their swept settings nudged.
 
-    The configurations are the members, and each seed is a population of its own.
+    The configurations are the members, and each seed is a population of its own. The first generation includes
+    the warm-up, and a member is never replaced while another with the same score is kept.
     """
 
     generations: int = static(10, "Stretches of training, with a selection between each two.", Range(2, 10_000))
@@ -44,10 +46,7 @@ class Population(Strategy):
         require(size > 1, "A population needs several members; give a search space.")
         require(len(cohorts) == 1, "A population's members must share their shapes, so no static setting may vary.")
         require(plan.iterations[0] >= self.generations, f"{self.generations} generations need that many iterations.")
-        agent, _ = plan.build(0)
-        for name, span in _mutable(plan).items():  # a mutation may reach either end
-            for end in (span.low, span.high):
-                agent.replace(**{name: end})
+        _longest_warmup(plan)  # builds the agent at both ends of each range, which a mutation may reach
         machine.require_room(POPULATIONS_HELD * size * cohorts[0].workload.run_bytes, "The population")
 
     def runs_at_once(self, plan: Plan, runs: int, hosts: int, num_envs: int) -> int:
@@ -55,19 +54,39 @@ class Population(Strategy):
 
     def run(self, runner: Runner) -> None:
         plan, (cohort,) = runner.plan, runner.cohorts
-        ends = loop.log_edges(cohort.iterations, self.generations).tolist()
-        is_scored, scores = np.zeros((len(ends), len(plan.seed)), bool), np.empty((len(ends), len(plan.seed)))
+        warmup = _longest_warmup(plan)
+        ends = self._ends(cohort.iterations, warmup, runner.ledger.outcomes)
+        is_scored = np.zeros((len(ends), len(plan.seed)), bool)
+        generations: list[list[Outcome]] = [[] for _ in ends]
         for outcome in runner.ledger.outcomes:
-            if outcome.iteration in ends:
-                place = ends.index(outcome.iteration), outcome.runs[outcome.is_judged]
-                is_scored[place], scores[place] = True, outcome.score[outcome.is_judged]
+            for generation in np.unique(outcome.lineage["generation"]).tolist():
+                generations[generation].append(outcome)
+                is_scored[generation, outcome.runs[outcome.is_judged & (outcome.iteration == ends[generation])]] = True
+        # Members draw their parents and nudges in this order, so that of the search space has no say.
+        by_lot = np.argsort(labels.lots(labels.configuration_table(plan)), kind="stable")
         populations = np.argsort(plan.seed, kind="stable").reshape(-1, len(plan.configurations))
         for position, members in enumerate(populations):
             scored = int(np.cumprod(is_scored[:, members].all(axis=1)).sum())
             if runner.hosts.owns(position) and scored < len(ends):
-                _Evolution(self, runner, members, ends).run(scores[:scored, members])
+                _Evolution(self, runner, members, by_lot, ends).run(scored, generations, warmup)
             runner.count_steps(members, cohort.iterations, trained=False)
         runner.meet()
+
+    def _ends(self, iterations: int, warmup: int, outcomes: list[Outcome]) -> list[int]:
+        """The iteration at which each generation ends. They share out what the warm-up leaves."""
+        even: list[int] = loop.log_edges(iterations, self.generations).tolist()
+        # Format 1 set its generations with no regard to warm-up, and one that it began goes on in the same way.
+        if any(one.iteration == even[0] and not np.isnan(one.score).all() for one in outcomes):
+            return even
+        start = min(warmup, iterations - self.generations)
+        return [start + end for end in loop.log_edges(iterations - start, self.generations).tolist()]
+
+
+def _longest_warmup(plan: Plan) -> int:
+    """Of any member, and of any that a mutation to the end of a range might make."""
+    agent, _ = plan.build(0)
+    mutants = (agent.replace(**{name: end}) for name, span in _mutable(plan).items() for end in (span.low, span.high))
+    return int(max([warmup_iterations(plan).max(), *(mutant.warmup_iterations for mutant in mutants)]))
 
 
 def _mutable(plan: Plan) -> dict[str, Span]:
@@ -78,27 +97,53 @@ def _mutable(plan: Plan) -> dict[str, Span]:
 class _Evolution:
     """One population on its way. Between generations its states stay on the device."""
 
-    def __init__(self, strategy: Population, runner: Runner, members: np.ndarray, ends: list[int]) -> None:
+    def __init__(
+        self, strategy: Population, runner: Runner, members: np.ndarray, by_lot: np.ndarray, ends: list[int]
+    ) -> None:
+        self.by_lot = by_lot
         self.strategy, self.runner, self.members, self.ends = strategy, runner, members, ends
         (self.cohort,), self.spans = runner.cohorts, _mutable(runner.plan)
         self.key = jax.random.fold_in(keys.seed_key(np.uint32(runner.plan.seed[members[0]])), MUTATION_STREAM)
         self.groups = np.split(np.arange(len(members)), range(self.cohort.width, len(members), self.cohort.width))
         agents = self.cohort.inputs(members).agent
-        self.settings = {name: getattr(agents, name) for name in self.spans}
+        self.settings = {name: np.array(getattr(agents, name)) for name in self.spans}
         self.parents = np.arange(len(members))
         self.next_save = time.monotonic() + runner.save_seconds
 
-    def run(self, known_scores: np.ndarray) -> None:
-        """Train to the end. Stored scores, [generation, member], repeat the selections of an earlier process."""
-        done, snapshot = self._restore(len(known_scores))
-        for generation in range(len(self.ends)):
-            if generation < done:
-                scores = known_scores[generation]
-            else:
-                scores, snapshot = self._train(generation, snapshot)
-            key, spans = jax.random.fold_in(self.key, generation), tuple(self.spans.items())
-            chosen = _select(self.strategy, spans, key, scores.astype(np.float32), self.settings)
-            self.parents, self.settings = jax.device_get(chosen)
+    def run(self, scored: int, stored: list[list[Outcome]], warmup: int) -> None:
+        """Train to the end. The selections in the `stored` outcomes of each generation stand."""
+        done, snapshot = self._restore(scored)
+        scores = None
+        if done:
+            self._recall(stored[done - 1])
+            plan = self.runner.plan
+            earlier = self.runner.ledger.at(np.full(len(plan.seed), self.ends[done - 1]))
+            scores = Scores.of(earlier, plan.configuration).take(self.members)
+        for generation in range(done, len(self.ends)):
+            self.parents = np.arange(len(self.members))
+            if scores is not None and self.ends[generation - 1] > warmup:
+                self._select(generation - 1, scores)
+            self._recall(stored[generation])
+            scores, snapshot = self._train(generation, snapshot)
+
+    def _select(self, generation: int, scores: Scores) -> None:
+        """Choose the parents and the settings that follow a generation."""
+        merit = scores.merit(measures.choose(self.runner.plan, scores))[self.by_lot]
+        level = ranking.levels(merit, np.zeros(len(merit), int)).astype(np.int32)
+        key, spans = jax.random.fold_in(self.key, generation), tuple(self.spans.items())
+        chosen = _select(self.strategy, spans, key, level, np.isnan(merit), trees.take(self.settings, self.by_lot))
+        parents, settings = jax.device_get(chosen)
+        self.parents[self.by_lot] = self.by_lot[parents]
+        self.settings = trees.take(settings, np.argsort(self.by_lot))
+
+    def _recall(self, outcomes: list[Outcome]) -> None:
+        """Take up the parents and the settings with which members are known to have trained in one generation."""
+        for outcome in outcomes:
+            is_ours = np.isin(outcome.runs, self.members)
+            rows = np.searchsorted(self.members, outcome.runs[is_ours])
+            self.parents[rows] = np.searchsorted(self.members, outcome.lineage["parent"][is_ours])
+            for name, values in self.settings.items():
+                values[rows] = outcome.lineage[name][is_ours]
 
     def _restore(self, scored: int) -> tuple[int, Snapshot | None]:
         """The generations that need not be trained again, and the population after the last of them."""
@@ -114,8 +159,9 @@ class _Evolution:
     def _tiles(self, generation: int) -> Iterator[Tile]:
         return self.runner.tiles(self.cohort, [self.members[group] for group in self.groups], self.ends[generation])
 
-    def _train(self, generation: int, before: Snapshot | None) -> tuple[np.ndarray, Snapshot]:
-        runner, scores = self.runner, np.full(len(self.members), np.nan)
+    def _train(self, generation: int, before: Snapshot | None) -> tuple[Scores, Snapshot]:
+        runner = self.runner
+        scores: dict[int, Scores] = {}
         finished: dict[int, tuple[np.ndarray, Snapshot]] = {}
         has_folder, is_last = runner.ledger.folder is not None, generation == len(self.ends) - 1
 
@@ -130,7 +176,8 @@ class _Evolution:
         def take(tile: Tile, outcome: Outcome, snapshot: Snapshot | None) -> None:
             rows = np.searchsorted(self.members, tile.runs)
             lineage = {"generation": np.full(len(rows), generation), "parent": self.members[self.parents[rows]]}
-            outcome.lineage, scores[rows] = lineage | trees.take(self.settings, rows), outcome.score
+            outcome.lineage = lineage | trees.take(self.settings, rows)
+            scores[rows[0]] = Scores.of(outcome, runner.plan.configuration[tile.runs])
             if outcome.iteration == tile.until:
                 finished[rows[0]] = tile.runs, jax.device_put(snapshot, runner.lanes[0])
                 outcome.keep_states(np.full(len(rows), is_last))
@@ -147,7 +194,9 @@ class _Evolution:
             for runs, snapshot in finished.values() if has_folder else ():
                 self._save(runs, generation, snapshot)
             raise
-        return scores, _join([finished[int(group[0])][1] for group in self.groups], len(self.members))
+        firsts = [int(group[0]) for group in self.groups]
+        joined = Scores._make(map(np.concatenate, zip(*(scores[first] for first in firsts))))
+        return joined, _join([finished[first][1] for first in firsts], len(self.members))
 
     def _save(self, runs: np.ndarray, generation: int, snapshot: Snapshot) -> None:
         began, rows = time.monotonic(), {name: array[: len(runs)] for name, array in to_arrays(snapshot).items()}
@@ -157,16 +206,25 @@ class _Evolution:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _select(
-    strategy: Population, spans: tuple[tuple[str, Span], ...], key: Array, scores: Array, settings: dict[str, Array]
+    strategy: Population,
+    spans: tuple[tuple[str, Span], ...],
+    key: Array,
+    level: Array,
+    has_failed: Array,
+    settings: dict[str, Array],
 ) -> tuple[Array, dict[str, Array]]:
-    """Each member's parent, which is itself unless it is replaced, and its settings for the next generation."""
-    size = len(scores)
+    """Each member's parent, which is itself unless it is replaced, and its settings for the next generation.
+
+    A member's `level` is lower the better it scored, and equal for equal scores.
+    """
+    size = len(level)
     replaced = max(1, int(size * strategy.replace_fraction))
-    parent_key, *nudge_keys = keys.split(key, len(spans) + 1)
-    order = jnp.argsort(jnp.where(jnp.isnan(scores), jnp.inf, -scores), stable=True)
-    # A parent is never one that diverged, while any has not.
-    eligible = jnp.clip(jnp.isfinite(scores).sum(), 1, replaced)
-    parents = jnp.arange(size).at[order[-replaced:]].set(order[keys.index_below(parent_key, eligible, (replaced,))])
+    parent_key, tie_key, *nudge_keys = keys.split(key, len(spans) + 2)
+    order = jnp.lexsort((jax.random.uniform(tie_key, (size,)), level))
+    is_replaced = has_failed | (level > level[order[-replaced - 1]])  # worse than all that stay
+    eligible = jnp.minimum((~has_failed).sum(), replaced)
+    drawn = order[keys.index_below(parent_key, jnp.maximum(eligible, 1), (size,))]
+    parents = jnp.where(is_replaced & (eligible > 0), drawn, jnp.arange(size))
 
     def mutate(values: Array, span: Span, key: Array) -> Array:
         nudge = strategy.mutation * jax.random.rademacher(key, (size,), jnp.float32)
@@ -188,6 +246,6 @@ def _descend(population: Snapshot, rows: Array, parents: Array) -> Snapshot:
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _join(tiles: list[Any], size: int) -> Snapshot:
+def _join(tiles: list[Snapshot], size: int) -> Snapshot:
     joined: Snapshot = jax.tree.map(lambda *parts: jnp.concatenate(parts)[:size], *tiles)
     return joined

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import jaxrl
-from tests.sweeps.common import GRID, STRATEGIES, assert_same_runs, sweep
+from jaxrl.results import ranking
+from tests.sweeps.common import GRID, STRATEGIES, assert_same_runs, interrupted, sweep
+from tests.sweeps.scripted import search
 
 THREE_GENERATIONS = STRATEGIES["population"]
 
@@ -20,9 +22,8 @@ def test_the_worst_take_the_nudged_settings_of_the_best(uninterrupted, seed):
     assert [set(table.step) for table in tables] == [{300}, {600}, {900}]
     for before, after in itertools.pairwise(tables):
         is_new = after.parent != after.index
-        assert is_new.sum() == 2
-        assert before.score[is_new].max() <= before.score[~is_new].min()
-        assert before.score[after.parent[is_new]].min() >= before.score.nlargest(2).min()
+        assert is_new.tolist() == (before.score < before.score.nsmallest(3).max() - 1e-6).tolist()
+        assert (before.score[after.parent[is_new]] >= before.score.nlargest(2).min() - 1e-6).all()
         pd.testing.assert_frame_equal(after.loc[~is_new, list(GRID)], before.loc[~is_new, list(GRID)])
         for _, child in after[is_new].iterrows():
             parent, signs = before.loc[int(child.parent)], np.array([-1, 1])
@@ -50,6 +51,37 @@ def test_a_copy_takes_its_parents_state_and_trains_with_its_new_settings():
     twins = sweep(space, seeds=1, strategy=strategy.replace(mutation=1e-12))
     assert twins.state(1).q.any()
     np.testing.assert_array_equal(twins.state(0).q, twins.state(1).q)
+
+
+def test_no_member_is_replaced_while_its_equal_is_kept():
+    halves = jaxrl.Population(generations=2, replace_fraction=0.5)
+    lineage = sweep({"learning_rate": 0.0, "gamma": [0.6, 0.7, 0.8, 0.9]}, strategy=halves).lineage
+    assert (lineage.parent == lineage.run).all()
+
+
+def test_the_order_of_the_space_changes_no_selection(uninterrupted):
+    backward = sweep({name: values[::-1] for name, values in GRID.items()}, strategy=THREE_GENERATIONS)
+    mirrored = np.arange(16).reshape(8, 2)[::-1].ravel()
+    assert_same_runs(backward, uninterrupted("population"), range(16), mirrored)
+    assert backward.agent() == uninterrupted("population").agent()
+
+
+def test_generations_share_out_what_the_warm_up_leaves_and_sampled_play_selects():
+    lineage = search(THREE_GENERATIONS, [0.1, 0.4, 0.2, 0.3], warmup=600, greedy_share=-1.0).lineage
+    assert lineage.step.unique().tolist() == [700, 800, 900]
+    assert lineage.parent[4:8].tolist() == [1, 1, 2, 3]
+    assert lineage.sampled_score.equals(-lineage.score)
+
+
+def test_a_selection_that_is_stored_stands(tmp_path, monkeypatch):
+    def call():
+        return sweep(seeds=1, strategy=THREE_GENERATIONS, out=tmp_path)
+
+    before = interrupted(call, 23).lineage
+    assert (before.generation == 1).sum() == 8 and (before.parent != before.run).any()
+    monkeypatch.setattr(ranking, "levels", lambda values, _: np.argsort(np.argsort(values)))  # the worst would now lead
+    columns = ["run", "generation", "parent", *GRID]
+    pd.testing.assert_frame_equal(call().lineage[columns][:16], before[columns][:16])
 
 
 def test_each_seed_is_a_population_of_its_own(uninterrupted):
