@@ -10,6 +10,7 @@ from jaxrl.core.settings import require
 from jaxrl.engine.plan import Span
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import Where
+from jaxrl.results.measures import ERROR
 from jaxrl.results.result import BaseResult
 
 if TYPE_CHECKING:
@@ -46,13 +47,13 @@ def heatmap(
     """The interquartile mean of the score for each pair of values of `x` and `y`. Returns the axes.
 
     Where other settings were swept too, a cell shows its best configuration. Values drawn at random are put in
-    bins. The best cell is outlined, a cross marks divergence, and hatching marks a score from before the end of
-    the budget.
+    bins. The best cells are outlined unless all tie, a cross marks a run that diverged or is invalid, and hatching
+    marks a score from before the end of the budget.
 
     Args:
         facet: A setting, or several, to give a panel to each value of. Tasks always get their own panels.
         where: The configurations to show, as in `{"gamma": 0.99}`.
-        by: "score" or "auc".
+        by: What to rank by and show, as in `summary`.
         ax: An axes for each panel, or an empty figure to fill.
     """
     selection.require_fixed_settings(result)
@@ -73,18 +74,23 @@ def heatmap(
 
     parts = style.split(table, facets)
     cells = [_best_in_each_cell(part, sides) for part in parts]
-    label = selection.MEASURE_LABELS[by]
+    remark = ""
     if sum(map(len, cells)) < len(table):
-        label += f", best over {others[0]}" if len(others) == 1 else ", best in each cell"
+        remark += f", best over {others[0]}" if len(others) == 1 else ", best in each cell"
     if any((one.is_partial & one.iqm.notna()).any() for one in cells):
-        label += "\nhatched: part of the budget"
+        remark += "\nhatched: part of the budget"
     # Scores from different environments share no scale.
     for panels in [[one] for one in range(count)] if "env" in facets else [list(range(count))]:
-        norm = style.colour_scale(pd.concat(cells[one].iqm for one in panels))
+        shown = pd.concat(cells[one] for one in panels)
+        norm, is_mixed = style.colour_scale(shown.iqm), len(selection.measures(shown)) > 1
+        colours = style.COLOUR_MAP + "_r" * (selection.measures(shown) == [ERROR])  # the better is the brighter
         for one in panels:
-            _draw(axes[one], cells[one], sides, norm, is_one_task=not {x, y} & set(result.task_columns))
-            style.set_title(axes[one], "\n".join(style.named(parts[one].iloc[0], [name]) for name in facets))
-        style.colour_bar([axes[one] for one in panels], norm, label)
+            _draw(axes[one], cells[one], sides, norm, colours, is_one_task=not {x, y} & set(result.task_columns))
+            title = [style.named(parts[one].iloc[0], [name]) for name in facets]
+            style.set_title(
+                axes[one], "\n".join(title + [selection.measure_label(cells[one])] * (is_mixed and count > 1))
+            )
+        style.colour_bar([axes[one] for one in panels], norm, selection.measure_label(shown) + remark, colours)
     return style.returned(axes)
 
 
@@ -105,12 +111,15 @@ def _axis(column: pd.Series, span: Span | None, bins: int, is_grid: bool) -> _Ax
 
 
 def _best_in_each_cell(part: pd.DataFrame, sides: list[_Axis]) -> pd.DataFrame:
-    ranked = selection.best_first(part)[["iqm", "diverged", "is_partial"]]
+    ranked = selection.best_first(part)[["iqm", "rank", "ranked_by", "has_failed", "is_partial"]]
     column, row = (side.cell[ranked.index] for side in sides)
     return ranked.assign(column=column, row=row).drop_duplicates(["column", "row"])
 
 
-def _draw(ax: "Axes", cells: pd.DataFrame, sides: list[_Axis], norm: "Normalize", is_one_task: bool) -> None:
+def _draw(
+    ax: "Axes", cells: pd.DataFrame, sides: list[_Axis], norm: "Normalize", colours: str, is_one_task: bool
+) -> None:
+    from matplotlib import colormaps
     from matplotlib.collections import PolyCollection
 
     def squares(rows: pd.DataFrame, **look: Any) -> None:
@@ -121,21 +130,23 @@ def _draw(ax: "Axes", cells: pd.DataFrame, sides: list[_Axis], norm: "Normalize"
     across, up = sides
     scores = np.full((up.size, across.size), np.nan)
     scores[cells.row, cells.column] = cells.iqm
-    ax.imshow(scores, style.COLOUR_MAP, norm, origin="lower", aspect="auto", interpolation="nearest")
+    ax.imshow(scores, colours, norm, origin="lower", aspect="auto", interpolation="nearest")
     ax.set_facecolor("#f0f1f3")
 
     is_roomy = max(across.size, up.size) <= MAX_WRITTEN_SIDE
     partial = cells[cells.is_partial & cells.iqm.notna()]
     squares(partial, hatch="///", edgecolors=(0.6, 0.6, 0.6, 0.6), linewidths=0)
-    diverged = cells[cells.diverged > 0]
-    corner = 0.33 * (diverged.iqm.notna() & is_roomy)
-    ax.plot(diverged.column + corner, diverged.row + corner, "x", color=style.RED, markersize=5 if is_roomy else 2)
+    failed = cells[cells.has_failed]
+    corner = 0.33 * (failed.iqm.notna() & is_roomy)
+    ax.plot(failed.column + corner, failed.row + corner, "x", color=style.RED, markersize=5 if is_roomy else 2)
     if is_one_task:
-        squares(cells.head(1).dropna(), edgecolors=style.RED, linewidths=2, clip_on=False, zorder=3)
+        squares(
+            selection.leaders(cells), edgecolors=style.RED, linewidths=2 if is_roomy else 1, clip_on=False, zorder=3
+        )
     if is_roomy:
         for cell in cells.dropna().itertuples():
             text = style.figure_within(cell.iqm, norm)
-            colour = "white" if norm(cell.iqm) < 0.6 else style.INK
+            colour = "white" if colormaps[colours](norm(cell.iqm))[1] < 0.66 else style.INK
             size = style.SMALL - (1.5 if across.size > 8 else 0)
             ax.text(cell.column, cell.row, text, ha="center", va="center", color=colour, fontsize=size)
 

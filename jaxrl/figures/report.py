@@ -11,16 +11,18 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxrl.core.errors import InputError
 from jaxrl.figures import display, selection, style
-from jaxrl.figures.animation import animate
+from jaxrl.figures.animation import MAX_STEPS, animate
 from jaxrl.figures.curves import plot_curves
 from jaxrl.figures.heatmap import heatmap
 from jaxrl.figures.lineage import plot_lineage
 from jaxrl.figures.reproducing import python_source
 from jaxrl.figures.settings import plot_settings
+from jaxrl.results.measures import ERROR, SAMPLED, SCORE
 from jaxrl.results.result import BaseResult
 from jaxrl.storage import outputs
 from jaxrl.storage.files import replacing
@@ -79,10 +81,12 @@ def _sections(result: BaseResult, by: str) -> Iterator[Section]:
             where = {"env": part.env.iloc[0]} if "env" in part else {}
             yield from _score_sections(result, part, where, by)
 
-    leaders = table[table["rank"] == 1]
-    for configuration in selection.spread(leaders, MAX_ANIMATIONS).index:
+    firsts = pd.Series(result.plan.task).drop_duplicates().to_frame("task")
+    for configuration, number in selection.spread(firsts, MAX_ANIMATIONS).task.items():
         task = {name: table[name].astype(object)[configuration] for name in style.varying(table, result.task_columns)}
-        heading = f"The best policy: {style.named(task, list(task))}" if task else "The best policy"
+        equals = int((table["rank"][result.plan.task == number] == 1).sum())
+        heading = "The best policy" if equals == 1 else f"A policy from {equals:,} equal configurations"
+        heading += f": {style.named(task, list(task))}" if task else ""
         yield heading, functools.partial(_playing, result, task, by)
 
     folder = None if result.folder is None else str(result.folder)
@@ -123,9 +127,15 @@ def _figure(plot: Callable[..., Any], result: BaseResult, **arguments: Any) -> s
 
 def _playing(result: BaseResult, task: dict[str, Any], by: str) -> str:
     run = result.best_run(task, by)
-    animation = animate(result.policy(run), result.env(run))
-    score, shown = style.shown(result.runs.score[run], 4), style.shown(animation.returns[0], 4)
-    return animation._repr_html_() + _note(f"Run {run:,}, with a score of {score}. This episode returns {shown}.")
+    env, greedy = result.env(run), selection.plays_greedily(result, run, by)
+    cut = None if env.time_limit is not None else min(result.plan.options.eval_max_steps, MAX_STEPS)
+    animation = animate(result.policy(run), env, greedy=greedy, max_steps=cut)
+    names = [SCORE if greedy else SAMPLED, *([ERROR] if np.isfinite(result.ledger.value_error[run]) else [])]
+    figures = " and ".join(
+        f"a {selection.MEASURE_NAMES[name]} of {style.shown(result.runs[name][run], 4)}" for name in names
+    )
+    episode = f"This {'' if greedy else 'sampled '}episode returns {style.shown(animation.returns[0], 4)}."
+    return animation._repr_html_() + _note(f"Run {run:,}, with {figures}. {episode}")
 
 
 def _note(text: str) -> str:

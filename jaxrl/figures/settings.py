@@ -30,12 +30,12 @@ def plot_settings(
 ) -> Any:
     """A panel for each swept setting, with a dot for each configuration and their running median. Returns the axes.
 
-    Up to 24 configurations also show their 95% intervals.
+    Up to 24 configurations also show their 95% intervals. The best are starred, unless all tie.
 
     Args:
         names: The settings to show; all that vary by default.
         where: The configurations to show. It must choose one environment if the sweep has several.
-        by: "score" or "auc".
+        by: What to rank by and show, as in `summary`.
         ax: An axes for each panel, or an empty figure to fill.
     """
     selection.require_fixed_settings(result)
@@ -51,7 +51,7 @@ def plot_settings(
     for one, name in zip(axes, names):
         entries |= _draw(one, table, name, is_one_task=not tasks)
         is_first = one is axes[0] or (ax is not None and not one.get_shared_y_axes().joined(one, axes[0]))
-        style.dress(one, name, selection.MEASURE_LABELS[by] if is_first else "")
+        style.dress(one, name, selection.measure_label(table) if is_first else "")
     style.legend(style.top_right(axes), [(handle, label) for label, handle in entries.items()])
     return style.returned(axes)
 
@@ -77,7 +77,7 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, is_one_task: bool) -> dict
     ranked = selection.best_first(table)
     sample = selection.spread(ranked, MAX_POINTS)
     size = float(np.clip(45 / len(sample) ** 0.5, 1.5, 5))
-    scored, diverged = sample[(sample.diverged == 0) & sample.iqm.notna()], sample[sample.diverged > 0]
+    scored, failed = sample[~sample.has_failed & sample.iqm.notna()], sample[sample.has_failed]
     kind = "whole budget" if scored.is_partial.any() else "configuration"
     share = f"{len(sample):,} of {len(table):,}" if len(sample) < len(table) else kind
     for label, rows, colour in (
@@ -86,22 +86,24 @@ def _draw(ax: "Axes", table: pd.DataFrame, name: str, is_one_task: bool) -> dict
     ):
         if len(rows):
             marks[label] = ax.plot(rows.x, rows.iqm, "o", color=colour, markersize=size, alpha=0.7, mew=0)[0]
-    if len(table) <= MAX_INTERVALS and (scored.ci_low < scored.ci_high).any():
-        bars = ax.vlines(scored.x, scored.ci_low, scored.ci_high, style.BLUE, linewidth=1, alpha=0.5, zorder=1)
-        marks["95% interval"] = bars
-    if len(diverged):  # along the foot of the panel, since they have no score to stand at
+    if len(table) <= MAX_INTERVALS:
+        bars = style.draw_intervals(ax, scored.x, scored.ci_low, scored.ci_high, style.BLUE)
+        marks |= {} if bars is None else {"95% interval": bars}
+    if len(failed):  # along the foot of the panel, since they have no score to stand at
+        causes = " or ".join(cause for cause in ("diverged", "invalid") if np.any(failed.get(cause, 0)))
         foot: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-        marks["diverged"] = ax.plot(diverged.x, np.zeros(len(diverged)), "x", color=style.RED, ms=4, **foot)[0]
+        marks[causes] = ax.plot(failed.x, np.zeros(len(failed)), "x", color=style.RED, ms=4, **foot)[0]
 
     # Halving lets only the best finish, so a median over scores from different budgets would mislead.
-    clean = table[(table.diverged == 0) & table.iqm.notna()]
+    clean = table[~table.has_failed & table.iqm.notna()]
     medians = clean.groupby("bin")[["centre", "iqm"]].median()
     if 1 < len(medians) < len(clean) and not clean.is_partial.any():
         look: dict[str, Any] = {} if style.is_number(column) else {"linestyle": "", "marker": "_", "ms": 22, "mew": 1.7}
         marks["median"] = ax.plot(medians.centre, medians.iqm, color=style.INK, linewidth=1.5, **look)[0]
-    if is_one_task and len(scored):
-        best = scored.iloc[0]
-        marks["best"] = ax.plot(best.x, best.iqm, "*", color=style.RED, markersize=12, mec="white", mew=0.6)[0]
+    if is_one_task and len(best := selection.leaders(ranked)):
+        label, best = "best" if len(best) == 1 else f"{len(best):,} equal best", selection.spread(best, MAX_POINTS)
+        size = float(np.clip(24 / len(best) ** 0.25, 5, 12))
+        marks[label] = ax.plot(best.x, best.iqm, "*", color=style.RED, markersize=size, mec="white", mew=size / 20)[0]
     if not marks:
         style.say_empty(ax, "No score yet")
     return marks
