@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -12,8 +11,9 @@ from jaxrl.core.compiling import jit
 from jaxrl.core.errors import whole_number
 from jaxrl.core.settings import require
 from jaxrl.envs.base import Env
+from jaxrl.envs.masks import action_mask
 from jaxrl.envs.registry import EnvLike, make
-from jaxrl.envs.tabular.finite import require_tables
+from jaxrl.envs.tabular.finite import all_observations, require_tables
 from jaxrl.envs.tabular.gridworld import COMPASS, GridWorld
 from jaxrl.envs.tabular.maps import CLIFF, FLOOR, GOAL, PIT, START, SYMBOLS, WALL
 from jaxrl.figures import style
@@ -123,14 +123,20 @@ def _is_open(world: GridWorld) -> np.ndarray:
     return np.isin(np.ravel(world.map.cells), [FLOOR, START])
 
 
-def _greedy(title: str, q: np.ndarray) -> _Panel:
-    return _Panel(title, q.max(axis=1), np.where(q.max(axis=1) > q.min(axis=1), q.argmax(axis=1), -1))
+def _greedy(title: str, q: np.ndarray, mask: Array | None) -> _Panel:
+    """The best legal action of each state. One that offers a choice between equal values gets no arrow."""
+    is_legal = np.ones(q.shape, bool) if mask is None else np.asarray(mask)
+    q = np.where(is_legal, q, -np.inf)
+    best, worst = q.max(axis=1), q.min(axis=1, where=is_legal, initial=np.inf)
+    has_arrow = (best > worst) | (is_legal.sum(axis=1) == 1)
+    return _Panel(title, np.where(is_legal.any(axis=1), best, 0), np.where(has_arrow, q.argmax(axis=1), -1))
 
 
 def _learned(policy: Policy, env: Env, gamma: float) -> _Panel:
     policy.check(env)
     if isinstance(policy, ValuePolicy):
-        return _greedy("Learned", np.asarray(policy.values(jnp.arange(env.observation_space.n))))  # type: ignore[attr-defined]
+        observations = all_observations(env)
+        return _greedy("Learned", np.asarray(policy.values(observations)), action_mask(observations))
     followed = policy_values(env, policy, gamma)
     return _Panel("Following the learned policy", np.asarray(followed.values), np.asarray(followed.policy))
 
@@ -141,14 +147,14 @@ def _sweeps(env: Env, gamma: float, limit: int, stop_early: bool) -> list[_Panel
     is_finite = np.isfinite(target)
     tolerance = SETTLED * np.ptp(target[is_finite]) + 1e-9 if stop_early else -1
     with jax.enable_x64(True):
-        model = _model(env, gamma)
+        model, mask = _model(env, gamma), action_mask(all_observations(env))
         q, every = np.zeros(model.reward.shape[::-1]), 1
-        kept = [_greedy("Sweep 0", q)]
+        kept = [_greedy("Sweep 0", q, mask)]
         for sweep in range(1, limit + 1):
             q = np.asarray(_backup(model, q.max(axis=1), gamma))
             is_last = sweep == limit or np.abs(q.max(axis=1) - target)[is_finite].max() <= tolerance
             if is_last or sweep % every == 0:
-                kept.append(_greedy(f"Sweep {sweep:,}", q))
+                kept.append(_greedy(f"Sweep {sweep:,}", q, mask))
             if is_last:
                 break
             if len(kept) >= MAX_FRAMES:
