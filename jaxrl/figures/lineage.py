@@ -63,8 +63,8 @@ def plot_lineage(
 
 
 def _best_rows(result: BaseResult, table: pd.DataFrame, is_error: bool) -> list[int]:
-    """The members of the last generation that lead by their score, and then by the area under their curves."""
-    last = table[(table.generation == table.generation.max()) & (table.step == table.step.max())]
+    """The members of the last scored generation that lead by their score, and then by the area under their curves."""
+    last = table[table.generation == table.generation[table.score.notna()].max()]
     group, merit = np.zeros(len(last), int), last.score.to_numpy() * (-1 if is_error else 1)
     figures = [merit] if is_error else [merit, result.runs.auc.to_numpy()[last.run]]
     is_first = ranking.shared_ranks(group, *(ranking.levels(values, group) for values in figures)) == 1

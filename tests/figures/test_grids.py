@@ -19,6 +19,15 @@ class AlwaysRight(jaxrl.Policy):
         return carry, jnp.ones_like(obs)
 
 
+class NoWayDown(jaxrl.GridWorld):
+    @property
+    def observation_space(self):
+        return jaxrl.Dict({"state": jaxrl.Discrete(6), "action_mask": jaxrl.Box(0, 1, (4,), bool)})
+
+    def legal_actions(self, state):
+        return (jnp.arange(4) != 2) | (state != 0)
+
+
 def values(ax):
     return ax.images[-1].get_array().filled(np.nan)
 
@@ -43,6 +52,15 @@ def test_learned_values_stand_beside_the_optimum_on_one_scale():
     np.testing.assert_allclose(values(learned), [[2, 0.5, NAN], [NAN, 0, NAN]])
     assert arrows(learned) == {(0, 0): LEFT, (0, 1): DOWN}  # and none where nothing was learned
     assert learned.images[-1].get_clim() == optimal.images[-1].get_clim() == (0, 2)
+
+
+def test_no_arrow_points_along_a_forbidden_action():
+    world, q = NoWayDown("S..\n.G."), np.zeros((6, 4), np.float32)
+    q[0] = 0, 1, 5, 0
+    policy = jaxrl.TablePolicy(q=q, observation_space=world.observation_space, action_space=world.action_space)
+    learned, optimal = jaxrl.plot_values(policy, world, gamma=0.5)
+    assert (values(learned)[0, 0], arrows(learned), arrows(optimal)[0, 0]) == (1, {(0, 0): RIGHT}, RIGHT)
+    assert grids._sweeps(world.replace(map="S..\nG.."), 0.5, limit=9, stop_early=False)[-1].actions[0] == 1
 
 
 def test_a_policy_without_values_shows_what_following_it_is_worth():

@@ -31,6 +31,33 @@ def test_cells_hold_the_scores_in_ascending_order_of_the_settings():
     assert marked(ax) == [[], [[2, 1]]]
 
 
+def test_all_of_the_best_cells_are_outlined_and_none_where_all_tie():
+    assert sorted(marked(staged(GRID, lambda runs: runs.learning_rate).heatmap(*XY))[1]) == [[2, 0], [2, 1]]
+    assert marked(staged(GRID, lambda runs: 1 + runs.seed).heatmap(*XY)) == [[], []]
+
+
+def test_the_colour_bar_names_the_figure_that_is_ranked_by():
+    sampled = staged(GRID, lambda runs: 0 * runs.seed, sampled_score=total).heatmap(*XY)
+    assert (sampled.figure.axes[-1].get_ylabel(), cells(sampled).max()) == ("Sampled score", 3.5)
+    error = staged(GRID, value_error=total).heatmap(*XY)
+    assert (error.figure.axes[-1].get_ylabel(), marked(error)[1]) == ("Value error (lower is better)", [[0, 0]])
+
+
+def test_a_cell_of_several_tasks_shows_the_best_however_they_are_listed():
+    slips = np.linspace(0, 0.5, 40)
+    for order in (slips, slips[::-1]):
+        space = [{"env.slip": slip, "epsilon": slip} for slip in order.tolist()]
+        ax = staged(space, lambda runs: runs.epsilon, seeds=1).heatmap("env.slip", "epsilon")
+        assert np.nanmax(cells(ax)) == 0.5
+
+
+def test_the_strength_of_shaping_is_a_setting_and_not_a_task():
+    shaped = jaxrl.Shaped(jaxrl.make("Pits-v0"), potential=lambda state: 0.0 * state)
+    result = staged(GRID | {"env.strength": [0.0, 1.0]}, lambda runs: total(runs) + runs["env.strength"], env=shaped)
+    assert result.heatmap(*XY).figure.axes[-1].get_ylabel() == "Score, best over env.strength"
+    assert marked(result.heatmap("env.strength", "epsilon"))[1] == [[1, 1]]
+
+
 def test_another_setting_is_folded_into_its_best_or_given_panels_on_one_scale():
     result = staged(GRID | {"gamma": [0.5, 0.9]}, lambda runs: total(runs) - runs.gamma)
     ax = result.heatmap(*XY)

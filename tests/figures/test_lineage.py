@@ -6,21 +6,45 @@ from jaxrl.storage.outcomes import Outcome
 from tests.results.staged import POINTS, key_of, staged
 
 
-@pytest.fixture(scope="module")
-def population():
+def evolved(last=(7, 9, 8), measure="score"):
     """Member 0 copies member 2 after the first generation, and member 1 copies member 0 after the second."""
     result = staged({"epsilon": [0.1, 0.2, 0.3]}, iteration=0, seeds=1, strategy=jaxrl.Population(generations=3))
     runs, curves = np.arange(3), {"episode_return": np.ones((3, POINTS), np.float32)}
     generations = [
         (300, [0, 1, 2], [0.1, 0.2, 0.3], [1, 2, 3]),
         (600, [2, 1, 2], [0.4, 0.2, 0.3], [6, 4, 5]),
-        (1000, [0, 0, 2], [0.4, 0.5, 0.3], [7, 9, 8]),
+        (1000, [0, 0, 2], [0.4, 0.5, 0.3], last),
     ]
     for number, (step, parents, epsilon, score) in enumerate(generations):
         lineage = {"generation": np.full(3, number), "parent": np.array(parents), "epsilon": np.array(epsilon)}
-        result.ledger.add(Outcome(runs, step, np.array(score, float), np.zeros(3, bool), curves, runs[:0], {}, lineage))
+        figures = {"score": np.zeros(3), "sampled_noise": np.zeros(3)} | {measure: np.array(score, float)}
+        rest = {"diverged": np.zeros(3, bool), "curves": curves, "state_runs": runs[:0], "states": {}}
+        result.ledger.add(Outcome(runs, step, lineage=lineage, **figures, **rest))
     result.ledger.flush()
     return result
+
+
+@pytest.fixture(scope="module")
+def population():
+    return evolved()
+
+
+def traced(ax):
+    return [line.get_ydata().tolist() for line in ax.lines[1:]]
+
+
+def test_every_best_member_is_traced_unless_all_tie():
+    assert traced(evolved([9, 7, 9]).plot_lineage("score")) == [[9, 6, 3], [9, 5, 3]]
+    assert traced(evolved([9, 9, 9]).plot_lineage("score")) == []
+
+
+@pytest.mark.parametrize(
+    ("measure", "label", "line"),
+    [("sampled_score", "Sampled score", [9, 6, 3]), ("value_error", "Value error (lower is better)", [7, 6, 3])],
+)
+def test_the_figure_that_members_are_ranked_by_is_the_one_drawn(measure, label, line):
+    ax = evolved(measure=measure).plot_lineage("score")
+    assert (ax.get_ylabel(), traced(ax)) == (label, [line])
 
 
 def test_the_best_member_is_traced_through_its_parents(population):

@@ -83,6 +83,51 @@ def test_by_chooses_the_ranking(tmp_path):
         result.report(tmp_path / "other.html", by="best")
 
 
+def test_the_table_names_what_it_ranks_by_and_counts_what_went_wrong():
+    figures = {"sampled_score": lambda runs: 9 + runs.gamma, "cut_episodes": 3, "invalid": lambda runs: runs.run == 0}
+    shown = Page(staged({"gamma": [0.5, 0.9]}, **figures)._repr_html_())
+    assert shown.texts["th"][2:5] == ["sampled score", "95% interval", "greedy score"]
+    assert shown.texts["th"][-2:] == ["cut episodes", "invalid"]
+    assert shown.texts["td"][:3] == ["1", "0.9", "9.9"] and shown.texts["td"][-2:] == ["12", "1"]
+    assert "value error (lower is better)" in Page(staged(value_error=1.0)._repr_html_()).texts["th"]
+
+
+def test_tasks_that_are_ranked_by_different_figures_say_so_in_each_row():
+    result = staged({"env.slip": [0.0, 0.1]}, lambda runs: 0 * runs.seed, sampled_score=lambda runs: runs["env.slip"])
+    shown = Page(result._repr_html_())
+    assert shown.texts["th"][2] == "ranked by"
+    assert [text for text in shown.texts["td"] if text.endswith("score")] == ["score", "sampled score"]
+    assert "unbounded" in shown.texts["td"]
+
+
+def test_a_task_in_which_all_tie_does_not_fill_the_table_or_name_a_best_policy(tmp_path):
+    result = staged({"gamma": [n / 20 for n in range(20)], "env.slip": [0.0, 0.7]}, lambda runs: 0 * runs.seed)
+    assert Page(result._repr_html_()).texts["td"].count("1") == 10
+    assert len({text for text in page(result, tmp_path).texts["h2"] if text.startswith("A policy from 20 equal")}) == 2
+
+
+class Hesitant(jaxrl.Policy):
+    """Its best action walks into the wall, and its samples walk to the goal."""
+
+    def act(self, carry, obs, key):
+        return carry, 0 * obs + (3 if key is None else 1)
+
+
+@pytest.mark.parametrize(
+    ("by", "told"),
+    [
+        ("score", "with a sampled score of -2. This sampled episode returns -2."),
+        ("auc", "with a sampled score of -2. This sampled episode returns -2."),
+        ("greedy_score", "with a score of -40. This episode returns -40."),
+    ],
+)
+def test_the_animation_plays_the_way_that_was_scored(by, told, tmp_path):
+    world = jaxrl.GridWorld("S.G", step_reward=-1, goal_reward=-1, max_steps=None)
+    result = staged(None, lambda runs: 0 * runs.seed - 40, sampled_score=-2.0, env=world, eval_max_steps=40)
+    result.policy = lambda run: Hesitant(observation_space=world.observation_space, action_space=world.action_space)
+    assert any(text.endswith(told) for text in page(result, tmp_path, by=by).texts["p"])
+
+
 def test_names_stay_text_in_the_page_and_in_a_notebook(tmp_path):
     result = staged(agent={MARKUP: jaxrl.QLearning()}, env={MARKUP: "Pits-v0", "other": "Traps-v0"})
     for shown in (page(result, tmp_path), Page(result._repr_html_())):

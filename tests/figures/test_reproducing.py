@@ -58,6 +58,15 @@ def test_the_source_asks_for_the_same_runs(agent, env, space, arguments, monkeyp
     assert len(source) < 1_000
 
 
+def test_a_population_with_drawn_settings_is_told_that_its_mutations_differ():
+    class Mine(jaxrl.Population):
+        pass
+
+    plan = plan_of(Q, "Pits-v0", RANDOM, steps=99, samples=4, strategy=Mine())
+    assert "learning_rate from 0.001 to 1" in python_source(plan, None, is_population=True)
+    assert "mutations" not in python_source(plan, None)
+
+
 def test_code_that_cannot_be_imported_is_named():
     plan = plan_of(jaxrl.PPO(optimizer=lambda rate: optax.sgd(rate)), "CartPole-v1", steps=9)
     source = python_source(plan, None)

@@ -35,6 +35,25 @@ def test_a_few_configurations_show_their_intervals():
     np.testing.assert_allclose(np.array(bars.get_segments())[..., 1], result.summary()[["ci_low", "ci_high"]])
 
 
+def test_unbounded_intervals_are_named_and_not_drawn():
+    ax = staged({"gamma": [0.5, 0.9]}, lambda runs: 0 * runs.seed).plot_settings()
+    assert (len(ax.collections), [text.get_text() for text in ax.texts]) == (0, ["unbounded intervals are not drawn"])
+
+
+def test_all_of_the_best_are_starred_and_none_where_all_tie():
+    space = {"gamma": [0.5, 0.7, 0.9]}
+    ax = staged(space, lambda runs: runs.gamma > 0.6).plot_settings()
+    assert (key_of(ax)[-1], sorted(ax.lines[-1].get_xdata())) == ("2 equal best", [1, 2])
+    assert not any("best" in label for label in key_of(staged(space, lambda runs: 1 + runs.seed).plot_settings()))
+
+
+def test_the_least_value_error_is_the_best_and_invalid_runs_are_marked():
+    space = {"gamma": [0.5, 0.7, 0.9]}
+    ax = staged(space, value_error=lambda runs: runs.gamma, invalid=lambda runs: runs.run == 0).plot_settings()
+    assert (ax.get_ylabel(), key_of(ax)[-2:]) == ("Value error (lower is better)", ["invalid", "best"])
+    assert ax.lines[-1].get_xydata().tolist() == [[1, 0.7]]
+
+
 def test_scores_from_other_budgets_are_set_apart_and_get_no_median():
     def score(runs):
         return np.where(runs.configuration == 0, np.nan, runs.epsilon)
