@@ -18,7 +18,7 @@ from jaxrl.envs.tabular.gridworld import COMPASS, GridWorld
 from jaxrl.envs.tabular.maps import CLIFF, FLOOR, GOAL, PIT, START, SYMBOLS, WALL
 from jaxrl.figures import style
 from jaxrl.figures.animation import FPS, PAUSE_SECONDS, Animation
-from jaxrl.planning.model import Model
+from jaxrl.planning.model import Model, in_64_bits
 from jaxrl.planning.solve import policy_values, solve
 from jaxrl.results.result import BaseResult
 
@@ -146,7 +146,7 @@ def _sweeps(env: Env, gamma: float, limit: int, stop_early: bool) -> list[_Panel
     target = np.asarray(solve(env, gamma).values)
     is_finite = np.isfinite(target)
     tolerance = SETTLED * np.ptp(target[is_finite]) + 1e-9 if stop_early else -1
-    with jax.enable_x64(True):
+    with in_64_bits():
         model, mask = _model(env, gamma), action_mask(all_observations(env))
         q, every = np.zeros(model.reward.shape[::-1]), 1
         kept = [_greedy("Sweep 0", q, mask)]

@@ -145,16 +145,3 @@ def probability_better(scores: ArrayLike, others: ArrayLike) -> float:
     theirs = np.sort(theirs)
     beaten = np.searchsorted(theirs, ours, side="left") + np.searchsorted(theirs, ours, side="right")
     return float(beaten.mean() / (2 * len(theirs)))
-
-
-def area_under(curves: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The mean height of each row over its first `points` entries. A gap takes the value before it, or else after."""
-    heights = np.array(curves.T, order="C")  # a log point at a time, for all rows at once
-    heights[np.arange(len(heights))[:, None] >= points] = np.nan
-    is_gap = np.isnan(heights)
-    if is_gap.any():
-        last = heights[is_gap.argmin(axis=0), np.arange(len(points))]
-        for point, row in enumerate(heights):
-            last = np.where(is_gap[point], last, row)
-            row[:] = np.where(point < points, last, 0)
-    return np.asarray(heights.sum(axis=0, dtype=float) / np.where(points > 0, points, np.nan))

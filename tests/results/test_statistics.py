@@ -203,8 +203,3 @@ def test_the_probability_of_being_better_is_mann_whitneys():
     assert statistics.probability_better(ours, theirs) == pytest.approx(expected)
     assert statistics.probability_better([NAN, 5], [-1e30]) == 0.5
     assert statistics.probability_better([NAN], [NAN]) == 0.5
-
-
-def test_the_area_fills_gaps_and_ends_where_the_run_does():
-    curves = np.array([[1, 2, 3, 6], [NAN, 2, NAN, 6], [1, 3, 50, NAN], [NAN, NAN, 5, 5], [1, 1, 1, 1]])
-    np.testing.assert_array_equal(statistics.area_under(curves, np.array([4, 4, 2, 2, 0])), [3, 3, 2, NAN, NAN])
