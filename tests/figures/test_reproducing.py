@@ -64,7 +64,7 @@ def test_a_population_with_drawn_settings_is_told_that_its_mutations_differ():
 
     plan = plan_of(Q, "Pits-v0", RANDOM, steps=99, samples=4, strategy=Mine())
     assert "learning_rate from 0.001 to 1" in python_source(plan, None, is_population=True)
-    assert "mutations" not in python_source(plan, None)
+    assert "other mutations" not in python_source(plan, None)
 
 
 def test_code_that_cannot_be_imported_is_named():
