@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import trees
 from jaxrl.envs import faults
 from jaxrl.envs.base import EnvState
 from jaxrl.envs.batch import EnvBatch
@@ -21,7 +22,7 @@ RETURN, LENGTH = "episode_return", "episode_length"
 class Underway(NamedTuple):
     """The episodes under way at each log point. All zeros means that nothing is known of them."""
 
-    sums: Array  # [point, 3]: number, return and length; of first episodes alone, while some copy is still in its own
+    sums: Array  # [point, 3]: number, return and length; of each copy's first episode until the curve begins
     reach: Array | None  # [point]: how many points back the oldest began, or past the first; None for one copy
 
     @classmethod
@@ -34,17 +35,30 @@ class Underway(NamedTuple):
 
     def record(self, state: Any, steps_per_iteration: int, iteration: Array, edges: Array, point: Array) -> "Underway":
         """With `point` describing `state`, which has had `iteration` iterations."""
-        batches = _parts(state, EnvBatch)
-        so_far = jnp.concatenate([envs.episode_return.ravel() for envs in batches])
-        length = jnp.concatenate([envs.state.time.ravel() for envs in batches])
+        latest, first_ended = map(jnp.concatenate, zip(*map(_episodes_of, _parts(state, EnvBatch))))
+        if self.reach is None:
+            return Underway(self.sums.at[point].set(latest[0]), None)
+        length = jnp.concatenate([envs.state.time.ravel() for envs in _parts(state, EnvBatch)])
         last_ending = iteration - 1 - length // max(1, steps_per_iteration // len(length))
         is_first = last_ending < 0
-        is_counted = is_first | ~is_first.any()
-        sums = jnp.where(is_counted, jnp.stack([jnp.ones_like(so_far), so_far, length.astype(jnp.float32)]), 0).sum(1)
-        if self.reach is None:
-            return Underway(self.sums.at[point].set(sums), None)
-        first = jnp.where(is_first.any(), -1, jnp.sum(edges <= last_ending.min(), dtype=jnp.int32))
-        return Underway(self.sums.at[point].set(sums), self.reach.at[point].set(point - first))
+        began = jnp.where(is_first.any(), -1, jnp.sum(edges <= last_ending.min(), dtype=jnp.int32))
+        is_opening = is_first.any() | _has_waited(self.reach)[point]
+        sums = jnp.where((is_opening & ~is_first)[:, None], first_ended, latest).sum(axis=0)
+        return Underway(self.sums.at[point].set(sums), self.reach.at[point].set(point - began))
+
+
+def _episodes_of(envs: EnvBatch) -> tuple[Array, Array]:
+    """[copy, 3]: 1, the return and the length of the episode under way; and of the first, or zeros if it is unknown."""
+    so_far, length = envs.episode_return.ravel(), envs.state.time.ravel().astype(jnp.float32)
+    first = (
+        jnp.zeros((len(length), 2), jnp.float32) if envs.first_episode is None else envs.first_episode.reshape(-1, 2)
+    )
+    return jnp.stack([jnp.ones_like(so_far), so_far, length], axis=1), jnp.column_stack([first[:, 1] > 0, first])
+
+
+def _has_waited(reach: Array) -> Array:
+    """For each point, whether some copy was still in its first episode at the point before."""
+    return jnp.append(False, (reach > jnp.arange(len(reach)))[:-1])
 
 
 def count_abandoned(state: Any, metrics: dict[str, Mean]) -> dict[str, Mean]:
@@ -66,7 +80,7 @@ def fault_in(sums: dict[str, Mean]) -> Array:
 def curves(log: dict[str, Mean], underway: Underway | None) -> dict[str, Array]:
     """Each metric's mean at each log point; NaN where nothing was counted."""
     return {
-        name: _episode_curve(sums, log, underway) if isinstance(sums, EpisodeMean) else _mean(sums, sums.count > 0)
+        name: _episode_curve(name, log, underway) if isinstance(sums, EpisodeMean) else _mean(sums, sums.count > 0)
         for name, sums in log.items()
     }
 
@@ -79,29 +93,30 @@ def unfinished_returns(log: dict[str, Mean], underway: Underway | None) -> Array
     if underway is None:
         return jnp.zeros(0, jnp.float32)
     count, so_far, length = underway.sums.T
-    lengths = _episode_curve(log[LENGTH], log, underway)
+    lengths = _episode_curve(LENGTH, log, underway)
     latest = jax.lax.cummax(jnp.where(jnp.isnan(lengths), -1, jnp.arange(len(count), dtype=jnp.int32)))
     is_due = jnp.isnan(lengths) & (count > 0) & ((latest < 0) | (length > count * lengths[latest]))
-    if underway.reach is not None:  # other copies have ended episodes that wait for the curve to begin
-        so_far += jnp.where(latest < 0, jnp.cumsum(log[RETURN].total), 0)
-        count += jnp.where(latest < 0, jnp.cumsum(log[RETURN].count), 0)
     return _mean(Mean(so_far, count), is_due)
 
 
-def _episode_curve(sums: Mean, log: dict[str, Mean], underway: Underway | None) -> Array:
+def _episode_curve(name: str, log: dict[str, Mean], underway: Underway | None) -> Array:
     """The mean of the episodes that ended since the point before, or since as far back as takes in every copy."""
-    exists = sums.count > 0
+    sums, exists = log[name], log[name].count > 0
     if LENGTH in log:
         exists &= jnp.isfinite(log[LENGTH].total)
     if underway is None or (reach := underway.reach) is None:
         return _mean(sums, exists)
-    first = jnp.arange(len(reach), dtype=jnp.int32) - reach
+    began = jnp.arange(len(reach), dtype=jnp.int32) - reach
 
     def widened(each: Array) -> Array:
         running = jnp.cumsum(each)
-        return jnp.where(reach > 0, running - running[first] + each[first], each)
+        return jnp.where(reach > 0, running - running[began] + each[began], each)
 
-    return _mean(Mean(*map(widened, sums)), exists & (first >= 0))
+    sums = Mean(*map(widened, sums))
+    if name in (RETURN, LENGTH):  # while the curve waited, the quick copies went on to more episodes than the slow
+        count, total = underway.sums[:, 0], underway.sums[:, 1 if name == RETURN else 2]
+        sums = trees.select(_has_waited(reach) & (count > 0), Mean(total, count), sums)
+    return _mean(sums, exists & (began >= 0))
 
 
 def _mean(sums: Mean, exists: Array) -> Array:

@@ -14,6 +14,7 @@ from jaxrl.engine import episodes, loop
 from jaxrl.engine.evaluation import Assessment
 from jaxrl.engine.programs import Inputs, Programs
 from jaxrl.engine.value_errors import value_errors
+from jaxrl.envs.batch import EnvBatch
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import Arrays
 from jaxrl.storage.outcomes import Outcome
@@ -31,10 +32,15 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def restore(cls, arrays: Arrays, run_shapes: loop.Run) -> "Snapshot":
-        """From a checkpoint's arrays. A part of the log that an earlier version did not keep begins empty."""
-        runs = len(arrays["evaluations"])
-        log = jax.tree.map(lambda leaf: np.zeros((runs, *leaf.shape[1:]), leaf.dtype), run_shapes._replace(state=None))
-        snapshot: Snapshot = from_arrays(to_arrays(cls(log, None)) | arrays, cls(run_shapes, 0))
+        """From a checkpoint's arrays. What only the curves need, and an earlier version did not keep, begins empty."""
+
+        def for_curves(part: Any) -> Any:
+            return EnvBatch(None, None, None, part.first_episode) if isinstance(part, EnvBatch) else None  # type: ignore[arg-type]
+
+        state = jax.tree.map(for_curves, run_shapes.state, is_leaf=lambda part: isinstance(part, EnvBatch))
+        runs, optional = len(arrays["evaluations"]), cls(run_shapes._replace(state=state), None)
+        blanks = to_arrays(jax.tree.map(lambda leaf: np.zeros((runs, *leaf.shape[1:]), leaf.dtype), optional))
+        snapshot: Snapshot = from_arrays(blanks | arrays, cls(run_shapes, 0))
         return snapshot
 
 

@@ -44,11 +44,14 @@ class EnvBatch(NamedTuple):
     state: EnvState
     obs: Any
     episode_return: Array
+    # [env, 2]: the return and length of each copy's first episode, once it has ended. Curves of several copies need it.
+    first_episode: Array | None = None
 
     @classmethod
     def start(cls, env: Env, key: Array, num_envs: int) -> "EnvBatch":
         state, obs = jax.vmap(env.reset)(copy_keys(key, num_envs))
-        return cls(state, obs, jnp.zeros(num_envs, jnp.float32))
+        first_episode = jnp.zeros((num_envs, 2), jnp.float32) if num_envs > 1 else None
+        return cls(state, obs, jnp.zeros(num_envs, jnp.float32), first_episode)
 
     def step(self, env: Env, key: Array, action: Any) -> tuple["EnvBatch", Transition]:
         """Take one action in each copy, and start a new episode wherever one ends."""
@@ -71,8 +74,12 @@ class EnvBatch(NamedTuple):
             info={name: value for name, value in step.info.items() if name != UNSHAPED_REWARD and _is_number(value)},
             fault=fault,
         )
-        fresh = EnvBatch.start(env, reset_key, num_envs)
-        return spread(trees.select(transition.done, fresh, EnvBatch(state, step.obs, episode_return))), transition
+        fresh = EnvBatch.start(env, reset_key, num_envs)._replace(first_episode=None)
+        envs = trees.select(transition.done, fresh, EnvBatch(state, step.obs, episode_return))
+        if (first := self.first_episode) is not None:
+            ended = jnp.stack([episode_return, state.time.astype(jnp.float32)], axis=1)
+            envs = envs._replace(first_episode=trees.select(transition.done & (first[:, 1] == 0), ended, first))
+        return spread(envs), transition
 
     def collect(
         self, env: Env, key: Array, steps: int, act: Callable[[Any, Array], tuple[Any, Any]]

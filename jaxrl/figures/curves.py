@@ -12,6 +12,7 @@ from jaxrl.figures.selection import Where
 from jaxrl.results import ranges, statistics
 from jaxrl.results.curves import has_new_return, held, is_reached, return_heights
 from jaxrl.results.result import BaseResult
+from jaxrl.results.summary import plausible_returns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,7 +96,7 @@ class _Curves:
         self.is_reached, self.has_failed = is_reached(plan, ledger), ledger.diverged | ledger.invalid
         if self.is_return:
             self.rows, self.is_measured = return_heights(plan, ledger), has_new_return(plan, ledger)
-            self.within = ranges.plausible_range(plan, ledger, ledger.score)
+            self.within = plausible_returns(plan, ledger)
         else:
             self.rows = ledger.curves(plan.options.log_points).get(metric, np.full(self.is_reached.shape, np.nan))
             self.is_measured, self.within = np.isfinite(self.rows), ranges.plausible_range(plan, ledger, metric=metric)

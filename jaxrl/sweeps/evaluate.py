@@ -161,8 +161,8 @@ def _play(
 def _table(base: Env, points: list[dict[str, Any]], returns: np.ndarray, cut: np.ndarray) -> "pd.DataFrame":
     import pandas as pd
 
+    from jaxrl.results.labels import label_column
     from jaxrl.results.statistics import mean_interval
-    from jaxrl.results.tables import label_column
 
     def column(name: str) -> pd.Series:
         return label_column([point[name] if name in point else getattr(base, name, np.nan) for point in points])

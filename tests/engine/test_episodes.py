@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxrl
+from jaxrl.engine import loop
 from tests import probes
 
 KEY = jax.random.key(0)
@@ -59,13 +60,13 @@ def test_a_point_takes_in_every_copy_in_results_callbacks_and_fit():
     calls = []
     result = scripted((35,), (40,), (45,), callback=calls.append)
     # Episodes end at steps 35, 40, 45, 70, 80 and 90.
-    expected = [NAN] * 4 + [-40, NAN, -155 / 4, -39, -40, NAN]
+    expected = [NAN] * 4 + [-40, NAN, -155 / 4, -40, -40, NAN]
     np.testing.assert_allclose(result.curves.episode_return, expected)
     np.testing.assert_allclose(result.curves.episode_length, np.negative(expected))
     pd.testing.assert_frame_equal(pd.concat(calls, ignore_index=True), result.curves)
     _, curves = jaxrl.fit(result.agent(), Timer(), KEY, steps=300, log_points=10)
     np.testing.assert_array_equal(curves["episode_return"], result.curves.episode_return)
-    assert result.runs.auc[0] == pytest.approx((8 * -40 - 155 / 4 - 39) / 10, abs=1e-4)
+    assert result.runs.auc[0] == pytest.approx((9 * -40 - 155 / 4) / 10, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -103,10 +104,29 @@ def test_episodes_that_an_agent_abandons_count_too():
     assert curves["episode_return"].tolist() == [-8, -8]
 
 
-def test_ppo_starts_at_the_bottom_of_acrobot():
-    result = jaxrl.train(jaxrl.PPO(num_envs=8, rollout_steps=32, hidden=(16,)), "Acrobot-v1", steps=12_800, seeds=4)
-    assert result.curves.groupby("run").episode_return.first().max() < -450
-    assert result.plot().lines[0].get_ydata()[0] < -450
+def test_quick_copies_count_once_in_the_first_value():
+    curves = scripted((5,), (35,)).curves
+    np.testing.assert_array_equal(curves.episode_return[:4], [NAN, NAN, NAN, -20])
+
+
+def test_a_run_resumes_to_the_same_curves_while_they_wait():
+    agent, edges, advance = Scripted(lengths=((5,), (35,)), num_envs=2), loop.log_edges(100, 10), jax.jit(loop.advance)
+
+    def run_through(*stops):
+        run = loop.start(agent, Timer(), KEY, 10)
+        for first, last in zip((0, *stops), stops):
+            run = advance(agent, Timer(), KEY, run, edges, first, last)
+        return jax.tree.leaves(run)
+
+    assert all(map(np.array_equal, run_through(100), run_through(3, 30, 34, 36, 71, 100)))
+
+
+def test_ppo_starts_near_the_bottom_of_acrobot():
+    """A few of so many copies swing up by luck, long before the rest run out of time."""
+    agent = jaxrl.PPO(num_envs=256, rollout_steps=16, hidden=(8,), epochs=1, learning_rate=0.0)
+    result = jaxrl.train(agent, "Acrobot-v1", steps=256 * 528, seeds=2)
+    assert result.curves.groupby("run").episode_return.first().between(-499.99, -490).all()
+    assert result.plot().lines[0].get_ydata().max() < -490
 
 
 def test_every_seed_has_an_area_on_the_cliff():

@@ -75,7 +75,7 @@ def test_an_observation_outside_its_space_makes_a_run_invalid(tmp_path):
         for shown, at, luck in [(1, 2, 0), (2, 2, 0), (-1, 2, 0), (2, 0, 0), (2, 5, 0), (2, 2, 1)]
     ]
     jaxrl.sweep(jaxrl.QLearning(epsilon=1.0), Slipping(), points, steps=200, seeds=1, out=tmp_path)
-    result = jaxrl.load(tmp_path)
+    result = jaxrl.load(tmp_path, like=Slipping())
     assert result.runs.status.tolist() == ["finished"] + ["invalid"] * 5
     assert result.runs[["score", "auc"]][1:].isna().all(axis=None)
     assert "outside its Discrete" in " ".join(result.notes())
