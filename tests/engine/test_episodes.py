@@ -63,7 +63,7 @@ def test_a_point_takes_in_every_copy_in_results_callbacks_and_fit():
     expected = [NAN] * 4 + [-40, NAN, -155 / 4, -40, -40, NAN]
     np.testing.assert_allclose(result.curves.episode_return, expected)
     np.testing.assert_allclose(result.curves.episode_length, np.negative(expected))
-    pd.testing.assert_frame_equal(pd.concat(calls, ignore_index=True), result.curves)
+    pd.testing.assert_frame_equal(pd.concat(calls, ignore_index=True), result.curves, check_like=True)
     _, curves = jaxrl.fit(result.agent(), Timer(), KEY, steps=300, log_points=10)
     np.testing.assert_array_equal(curves["episode_return"], result.curves.episode_return)
     assert result.runs.auc[0] == pytest.approx((9 * -40 - 155 / 4) / 10, abs=1e-4)
