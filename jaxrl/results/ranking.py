@@ -7,7 +7,6 @@ import numpy as np
 from jaxrl.core.errors import unknown
 from jaxrl.engine.plan import Plan
 from jaxrl.results import curves, labels, measures
-from jaxrl.results.curves import points_reached as points_reached
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.measures import AREA, SAMPLED, SCORE, Scores
 

@@ -18,6 +18,7 @@ from jaxrl.engine.plan import Plan, Span
 from jaxrl.engine.tiles import Snapshot, Tile, next_save_time, padded
 from jaxrl.results import labels, measures, ranking
 from jaxrl.results.measures import Scores
+from jaxrl.storage.files import read_arrays
 from jaxrl.storage.outcomes import Outcome
 from jaxrl.storage.states import to_arrays
 from jaxrl.sweeps.cohorts import Cohort
@@ -54,8 +55,9 @@ class Population(Strategy):
 
     def run(self, runner: Runner) -> None:
         plan, (cohort,) = runner.plan, runner.cohorts
-        warmup = _longest_warmup(plan)
-        ends = self._ends(cohort.iterations, warmup, runner.ledger.outcomes)
+        warmup, is_format_1 = _longest_warmup(plan), _began_in_format_1(runner.ledger.outcomes)
+        start = 0 if is_format_1 else min(warmup, cohort.iterations - self.generations)
+        ends = (start + loop.log_edges(cohort.iterations - start, self.generations)).tolist()
         is_scored = np.zeros((len(ends), len(plan.seed)), bool)
         generations: list[list[Outcome]] = [[] for _ in ends]
         for outcome in runner.ledger.outcomes:
@@ -63,7 +65,8 @@ class Population(Strategy):
                 generations[generation].append(outcome)
                 is_scored[generation, outcome.runs[outcome.is_judged & (outcome.iteration == ends[generation])]] = True
         # Members draw their parents and nudges in this order, so that of the search space has no say.
-        by_lot = np.argsort(labels.lots(labels.configuration_table(plan)), kind="stable")
+        lots = labels.lots(labels.configuration_table(plan))
+        by_lot = np.arange(len(lots)) if is_format_1 else np.argsort(lots, kind="stable")
         populations = np.argsort(plan.seed, kind="stable").reshape(-1, len(plan.configurations))
         for position, members in enumerate(populations):
             scored = int(np.cumprod(is_scored[:, members].all(axis=1)).sum())
@@ -72,14 +75,11 @@ class Population(Strategy):
             runner.count_steps(members, cohort.iterations, trained=False)
         runner.meet()
 
-    def _ends(self, iterations: int, warmup: int, outcomes: list[Outcome]) -> list[int]:
-        """The iteration at which each generation ends. They share out what the warm-up leaves."""
-        even: list[int] = loop.log_edges(iterations, self.generations).tolist()
-        # Format 1 set its generations with no regard to warm-up, and one that it began goes on in the same way.
-        if any(one.iteration == even[0] and not np.isnan(one.score).all() for one in outcomes):
-            return even
-        start = min(warmup, iterations - self.generations)
-        return [start + end for end in loop.log_edges(iterations - start, self.generations).tolist()]
+
+def _began_in_format_1(outcomes: list[Outcome]) -> bool:
+    """Such a population goes on as it began: in even generations, and with its members in the order of their list."""
+    paths = (one.path for one in outcomes if not one.lineage["generation"].any() and not len(one.state_runs))
+    return any(path and read_arrays(path, "results", lambda _: False)[0]["format"] == 1 for path in paths)
 
 
 def _longest_warmup(plan: Plan) -> int:
@@ -219,12 +219,14 @@ def _select(
     """
     size = len(level)
     replaced = max(1, int(size * strategy.replace_fraction))
-    parent_key, tie_key, *nudge_keys = keys.split(key, len(spans) + 2)
-    order = jnp.lexsort((jax.random.uniform(tie_key, (size,)), level))
+    parent_key, *nudge_keys = keys.split(key, len(spans) + 1)
+    order = jnp.lexsort((jax.random.uniform(jax.random.fold_in(key, MUTATION_STREAM), (size,)), level))
     is_replaced = has_failed | (level > level[order[-replaced - 1]])  # worse than all that stay
     eligible = jnp.minimum((~has_failed).sum(), replaced)
-    drawn = order[keys.index_below(parent_key, jnp.maximum(eligible, 1), (size,))]
-    parents = jnp.where(is_replaced & (eligible > 0), drawn, jnp.arange(size))
+    drawn = order[keys.index_below(parent_key, jnp.maximum(eligible, 1), (replaced,))]
+    # The worst take a draw each. Where more than those have failed, the draws go round again.
+    offered = drawn[(jnp.argsort(order) - size) % replaced]
+    parents = jnp.where(is_replaced & (eligible > 0), offered, jnp.arange(size))
 
     def mutate(values: Array, span: Span, key: Array) -> Array:
         nudge = strategy.mutation * jax.random.rademacher(key, (size,), jnp.float32)
