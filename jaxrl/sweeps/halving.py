@@ -7,7 +7,7 @@ import numpy as np
 from jaxrl.core.compiling import on_cpu
 from jaxrl.core.settings import Range, require, static
 from jaxrl.engine.placement import Machine
-from jaxrl.engine.plan import Plan
+from jaxrl.engine.plan import Plan, number_rows
 from jaxrl.results import measures, ranking
 from jaxrl.results.ledger import Ledger
 from jaxrl.sweeps.cohorts import Cohort
@@ -21,7 +21,7 @@ LEAST_GAIN = 0.01  # over untrained play, as a share of the spread of a rung's s
 class Halving(Strategy):
     """Scores every configuration early, and lets only the best of each task go on from where they stand.
 
-    The rungs share out what is left of the budget once every agent has begun to learn. Equal scores go on together.
+    The rungs share out what is left of the budget once every agent has begun to learn. Those that tie go on together.
     Schedules always span the whole budget, so a survivor ends just as it would have in a full sweep.
     """
 
@@ -74,7 +74,7 @@ class Halving(Strategy):
                 if untrained is None and warmup.any():
                     untrained = train_until(_same_share(plan, warmup, earliest=True))
                 ranked = ranking.rank(plan, train_until(until), among=is_alive)
-                goes_on = ranked.tier <= places[plan.task]
+                goes_on = _standing(plan, ranked) <= places[plan.task]
                 if untrained is not None:
                     goes_on |= ~_has_learned(plan, ranked, untrained, is_alive, warmup > 0)
                 stopped = np.flatnonzero((is_alive & ~(goes_on & (ranked.failed < 1)))[plan.configuration])
@@ -102,6 +102,16 @@ def _same_share(plan: Plan, warmup: np.ndarray, earliest: bool = False) -> np.nd
         first = np.where(warmup > 0, share, np.inf).argmin()
         return np.asarray(np.maximum(plan.iterations * warmup[first] // plan.iterations[first], 1))
     return np.asarray(-(-plan.iterations * warmup[share.argmax()] // plan.iterations[share.argmax()]))
+
+
+def _standing(plan: Plan, ranked: ranking.Ranking) -> np.ndarray:
+    """Each configuration's rank, in which the area parts equal scores only if they are above all their training.
+
+    Then it shows which learned sooner. Among those that have learned nothing, it shows only how they explore.
+    """
+    equals = number_rows([plan.task, ranked.tier])
+    area = measures.highest(ranked.scores.typical(ranked.second, plan.task), equals, len(equals))[equals]
+    return np.where(ranked.typical - area > measures.ROUNDING * abs(area), ranked.rank, ranked.tier)
 
 
 def _has_learned(

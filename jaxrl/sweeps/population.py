@@ -215,12 +215,12 @@ def _select(
 ) -> tuple[Array, dict[str, Array]]:
     """Each member's parent, which is itself unless it is replaced, and its settings for the next generation.
 
-    A member's `level` is lower the better it scored, and equal for equal scores.
+    Members come in the order of their lots. A `level` is lower the better the score, and equal for equal scores.
     """
     size = len(level)
     replaced = max(1, int(size * strategy.replace_fraction))
     parent_key, *nudge_keys = keys.split(key, len(spans) + 1)
-    order = jnp.lexsort((jax.random.uniform(jax.random.fold_in(key, MUTATION_STREAM), (size,)), level))
+    order = jnp.argsort(level, stable=True)
     is_replaced = has_failed | (level > level[order[-replaced - 1]])  # worse than all that stay
     eligible = jnp.minimum((~has_failed).sum(), replaced)
     drawn = order[keys.index_below(parent_key, jnp.maximum(eligible, 1), (replaced,))]

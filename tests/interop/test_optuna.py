@@ -9,6 +9,7 @@ from optuna.trial import TrialState
 import jaxrl
 from jaxrl.interop import optuna as bridge
 from tests import probes
+from tests.sweeps.scripted import Lever, Scripted
 
 
 class Constant(jaxrl.Policy):
@@ -95,6 +96,12 @@ def test_a_trial_fails_if_any_of_its_seeds_diverges():
 def test_ranking_by_area_under_the_curve():
     study = optimize(by="auc")
     np.testing.assert_allclose(values(study), positions(study), atol=1e-6)
+
+
+def test_sampled_play_gives_the_value_where_it_is_clearly_the_better():
+    study = optimize({"pace": jaxrl.uniform(1, 2)}, Scripted(greedy_share=-1.0), Lever())
+    np.testing.assert_allclose(values(study), [2 * trial.params["pace"] for trial in study.trials], rtol=1e-5)
+    assert {trial.user_attrs["ranked_by"] for trial in study.trials} == {"sampled_score"}
 
 
 def test_the_search_follows_from_its_seed():

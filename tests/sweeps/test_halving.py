@@ -8,7 +8,7 @@ import pytest
 import jaxrl
 from jaxrl.engine.tiles import Trainer
 from jaxrl.results import ranking
-from tests.sweeps.common import GRID, assert_same_runs, counting_programs, interrupted, sweep
+from tests.sweeps.common import GRID, WORLD, assert_same_runs, counting_programs, interrupted, sweep
 from tests.sweeps.scripted import Lever, Scripted, search
 
 
@@ -65,6 +65,16 @@ def test_equal_scores_go_on_together():
     result = sweep({"learning_rate": 0.0, "gamma": [0.6, 0.7, 0.8, 0.9]}, strategy="halving")
     assert set(result.runs.status) == {"finished"}
     assert set(result.summary()["rank"]) == {1}
+
+
+def test_the_area_parts_equal_scores_only_once_they_have_been_learned():
+    space, dry = {"epsilon": [0.1, 0.4, 0.9]}, WORLD.replace(slip=0.0)
+    idle = sweep(space | {"learning_rate": 0.0}, env=dry.replace(step_reward=0.0), strategy="halving")
+    assert idle.runs.score.nunique() == 1 < idle.runs.auc.nunique()
+    assert set(idle.runs.status) == {"finished"}
+    learned = sweep(space | {"learning_rate": 1.0}, env=dry, steps=18_000, strategy="halving")
+    assert np.ptp(learned.runs.score) < 1e-6
+    assert learned.runs.steps.tolist() == [18_000] * 2 + [2_000] * 4
 
 
 def test_the_order_of_the_space_changes_no_decision(uninterrupted):
