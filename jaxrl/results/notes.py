@@ -84,7 +84,7 @@ def _on_ties(ranked: Ranking, rows: pd.DataFrame, where: str) -> Iterator[str]:
         return
     equal = f"{'All ' * (len(tied) == len(rows))}{count} have the same {measure}{where}"
     if (ranked.rank[tied] > 1).any():
-        second = "final score" if measure == AREA else ERROR if ERROR in rows else AREA
+        second = ERROR if ERROR in rows and measure != ERROR else "final score" if measure == AREA else AREA
         yield f"{equal}, so their order is that of their {second}."
     elif len(tied) == len(rows):
         yield f"{equal}, so there is no leader."
