@@ -93,10 +93,9 @@ def remove_partial_files(folder: Path, pattern: str) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, kind: Kind | None = None) -> Iterator[IO[bytes]]:
+def replacing(path: Path, kind: Kind) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is completely on disk, and only if that is of its `kind`."""
-    if kind is not None:
-        kind.require_replaceable(path)
+    kind.require_replaceable(path)
     partial = path.with_name(f".{path.name}.{new_tag()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -34,7 +34,8 @@ def test_no_cut_and_no_changed_byte_gives_other_contents(tmp_path):
 
 def test_a_write_that_fails_leaves_the_old_file(tmp_path):
     (tmp_path / "file").write_text("old")
-    with pytest.raises(KeyboardInterrupt), files.replacing(tmp_path / "file") as file:
+    any_file = files.Kind("a file", lambda _: True)
+    with pytest.raises(KeyboardInterrupt), files.replacing(tmp_path / "file", any_file) as file:
         file.write(b"new")
         raise KeyboardInterrupt
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]

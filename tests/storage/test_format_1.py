@@ -42,7 +42,7 @@ def test_the_sweep_opens_whole():
     assert all(result.policy(run).q.any() for run in range(4))
 
 
-@pytest.mark.filterwarnings("ignore:.*was begun with")
+@pytest.mark.filterwarnings("ignore:.*(was begun with|cannot be compared)")
 def test_the_sweep_resumes_from_its_checkpoint(tmp_path):
     before, resumed = jaxrl.load(STORED / "sweep"), sweep(shutil.copytree(STORED / "sweep", tmp_path / "sweep"))
     assert 0 < resumed.timing.steps == 4 * 900 - before.runs.steps.sum() < 2 * 900

@@ -17,7 +17,7 @@ from tests.storage.format_1.cases import CASES, FOLDER, play, unpack
 ROUNDING = {"rtol": 1e-3, "atol": 1e-4}
 DERIVED = ["auc", "episode_return", "episode_length"]
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*was begun with")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(was begun with|cannot be compared)", "error:.*left alone")
 
 
 @pytest.fixture(params=[name for name in CASES if (FOLDER / f"{name}.zip").exists() or "python" not in name])
@@ -92,6 +92,7 @@ def test_the_interrupted_sweep_resumes_to_where_it_would_have_got(stored):
         for run in finished.runs.run:
             for ours, theirs in zip(*(jax.tree.leaves(one.state(run)) for one in (result, finished)), strict=True):
                 np.testing.assert_allclose(ours, theirs, **ROUNDING)
+    assert pd.read_csv(folder / "interrupted" / "runs.csv").steps.tolist() == finished.runs.steps.tolist()
     assert case.sweep(folder / "finished").timing.steps == 0
 
 

@@ -15,8 +15,6 @@ import jaxrl
 from tests.storage.format_1.cases import unpack
 from tests.sweeps.common import assert_same, interrupted, sweep
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*was begun with")
-
 USERS_FILES = [
     "checkpoints/notes.txt",
     "checkpoints/mine.safetensors",
@@ -113,6 +111,13 @@ def test_an_edited_table_is_kept_and_the_others_are_brought_up_to_date(tmp_path,
     (tmp_path / name).unlink()
     extended.write_tables(tmp_path)
     assert pd.read_csv(tmp_path / name).run.max() == 23
+
+
+def test_the_curves_of_a_large_sweep_are_kept_up_to_date(tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxrl.results.tables.MAX_CSV_CURVE_ROWS", 1)
+    for seeds in (2, 3):
+        sweep(out=tmp_path, seeds=seeds)
+        assert np.load(tmp_path / "curves.npy")["run"].max() == 8 * seeds - 1
 
 
 @pytest.mark.parametrize("name", NAMES)
