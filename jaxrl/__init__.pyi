@@ -1,6 +1,24 @@
 # The public names. Type checkers read this file, and so does the lazy loader in __init__.py.
 
+from . import data as data
+from . import nn as nn
+from . import rl as rl
 from .agents.base import Agent as Agent
+from .agents.base import require_space as require_space
+from .agents.deep import DeepAgent as DeepAgent
+from .agents.network_policies import ActorPolicy as ActorPolicy
+from .agents.network_policies import DeterministicPolicy as DeterministicPolicy
+from .agents.network_policies import NetworkPolicy as NetworkPolicy
+from .agents.network_policies import QNetworkPolicy as QNetworkPolicy
+from .agents.network_policies import SquashedPolicy as SquashedPolicy
+from .core.settings import COUNT as COUNT
+from .core.settings import COUNT_OR_ZERO as COUNT_OR_ZERO
+from .core.settings import FRACTION as FRACTION
+from .core.settings import NON_NEGATIVE as NON_NEGATIVE
+from .core.settings import POSITIVE as POSITIVE
+from .core.settings import POSITIVE_FRACTION as POSITIVE_FRACTION
+from .rl.intrinsic import RND as RND
+from .agents.policies import ValuePolicy as ValuePolicy
 from .agents.off_policy.dqn import DQN as DQN
 from .agents.off_policy.rainbow import Rainbow as Rainbow
 from .agents.off_policy.sac import SAC as SAC

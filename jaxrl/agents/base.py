@@ -1,6 +1,6 @@
 """What an agent is: settings, a first state, one iteration of learning, and a policy."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from jax import Array
@@ -15,11 +15,12 @@ from jaxrl.envs.batch import EnvBatch
 from jaxrl.envs.spaces import Space
 from jaxrl.nn.parameters import OptimizerState
 from jaxrl.rl.clock import Clock
+from jaxrl.rl.collecting import Collector
 from jaxrl.rl.metrics import Metrics
 from jaxrl.rl.normalizing import RunningReturns
 
 # Parts of a state that serve the training under way, and are no part of what was learned.
-SCAFFOLDING = (EnvBatch, Replay, OptimizerState, RunningReturns)
+SCAFFOLDING = (EnvBatch, Collector, Replay, OptimizerState, RunningReturns)
 
 
 class Agent(Settings):
@@ -27,6 +28,8 @@ class Agent(Settings):
 
     These are pure functions of one run. The engine adds sweeps, devices, logging, evaluation and checkpoints.
     """
+
+    preset_name: ClassVar[str | None] = None  # whose presets `jaxrl.preset` gives this class, its subclasses and copies
 
     learning_rate: float = setting(1e-3, "Size of an update.", NON_NEGATIVE)
     gamma: float = setting(0.99, "Discount for each step into the future.", FRACTION)
@@ -38,7 +41,7 @@ class Agent(Settings):
         return self.num_envs
 
     @property
-    def warmup_iterations(self) -> Any:
+    def warmup_iterations(self) -> int:
         """The iterations that pass before the first update. No run is judged before they are over."""
         return 0
 

@@ -13,15 +13,12 @@ from jax import Array
 from jaxrl.core import keys, short_axis, trees
 from jaxrl.core.compiling import KEPT_SHAPES
 from jaxrl.core.errors import InputError
-from jaxrl.core.settings import Settings, require, static
+from jaxrl.core.settings import Settings, require
 from jaxrl.core.tracing import Pinned
 from jaxrl.envs.base import Env
 from jaxrl.envs.masks import action_mask, without_mask
-from jaxrl.envs.spaces import Box, Dict, Discrete, Space
-from jaxrl.nn.distributions import Categorical, Gaussian
-from jaxrl.nn.networks import Network
+from jaxrl.envs.spaces import Box, Dict, Discrete, MultiDiscrete, Space
 from jaxrl.rl.exploration import epsilon_greedy, mask_values
-from jaxrl.rl.normalizing import Observer
 
 
 class Policy(Settings):
@@ -45,11 +42,12 @@ class Policy(Settings):
 
     def step(self, carry: Any, obs: Any, key: Array | None = None) -> tuple[Any, Any]:
         """`act` for one observation or a batch. The memory from `init` serves for either."""
-        return self._compiled().step(carry, _as_arrays(self.observation_space, obs), key)
+        carry, action = self._compiled().step(carry, _as_arrays(self.observation_space, obs), key)
+        return carry, _on_host(action)
 
     def __call__(self, obs: Any) -> Any:
-        """The greedy action for one observation, or for each of a batch."""
-        return self._compiled().greedy(_as_arrays(self.observation_space, obs))
+        """The greedy action for one observation, or for each of a batch. Outside `jit`, actions are NumPy's."""
+        return _on_host(self._compiled().greedy(_as_arrays(self.observation_space, obs)))
 
     def check(self, env: Env) -> None:
         """Refuse an environment whose observations or actions are not shaped as this policy's are."""
@@ -104,7 +102,14 @@ def _compile(structure: Any, code: Pinned) -> _Calls:
     return _Calls(code.jit(step), code.jit(greedy))
 
 
-def _outline(space: Any) -> Any:
+def _on_host(action: Any) -> Any:
+    """Actions as NumPy arrays, and a single number as a NumPy scalar, which are what other libraries take."""
+    if isinstance(action, jax.core.Tracer):
+        return action
+    return np.array(action)[()] if isinstance(action, jax.Array) else jax.tree.map(_on_host, action)
+
+
+def _outline(space: Space) -> Any:
     if isinstance(space, Dict):
         return {name: _outline(part) for name, part in space.spaces.items()}
     return f"Box{space.shape}" if isinstance(space, Box) else repr(space)
@@ -117,12 +122,13 @@ def _as_arrays(space: Space, obs: Any) -> Any:
             raise InputError(f"An observation must be a dictionary with the keys {sorted(space.spaces)}.")
         return {name: _as_arrays(part, obs[name]) for name, part in space.spaces.items()}
     obs = obs if isinstance(obs, jax.Array) else np.asarray(obs)
-    if isinstance(space, Box) and obs.shape[obs.ndim - len(space.shape) :] != space.shape:
-        raise InputError(f"An observation must have the shape {space.shape}, or be a batch of those, not {obs.shape}.")
-    if isinstance(space, Discrete) and not isinstance(obs, jax.core.Tracer):
-        states = np.asarray(obs)
-        if states.dtype.kind not in "iu" or ((states < 0) | (states >= space.n)).any():
-            raise InputError(f"An observation must be an integer from 0 to {space.n - 1}, not {states}.")
+    shape = space.shape if isinstance(space, Box) else (len(space.nvec),) if isinstance(space, MultiDiscrete) else ()
+    if obs.shape[obs.ndim - len(shape) :] != shape:
+        raise InputError(f"An observation must have the shape {shape}, or be a batch of those, not {obs.shape}.")
+    if isinstance(space, Discrete | MultiDiscrete) and not isinstance(obs, jax.core.Tracer):
+        states, count = np.asarray(obs), space.n if isinstance(space, Discrete) else np.array(space.nvec)
+        if states.dtype.kind not in "iu" or ((states < 0) | (states >= count)).any():
+            raise InputError(f"An observation must be an integer from 0 to {count - 1}, not {states}.")
     return obs
 
 
@@ -149,8 +155,11 @@ class ValuePolicy(Policy):
         raise NotImplementedError
 
     def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Array]:
-        values = self.values(obs)
-        return carry, short_axis.argmax(values) if key is None else epsilon_greedy(key, values, self.epsilon)
+        return carry, self.choose(self.values(obs), key)
+
+    def choose(self, values: Array, key: Array | None) -> Array:
+        """The action for each row of `values` [batch, action]."""
+        return short_axis.argmax(values) if key is None else epsilon_greedy(key, values, self.epsilon)
 
 
 class TablePolicy(ValuePolicy):
@@ -160,42 +169,3 @@ class TablePolicy(ValuePolicy):
 
     def values(self, obs: Any) -> Array:
         return mask_values(trees.take(jnp.asarray(self.q), without_mask(obs)), action_mask(obs))
-
-
-class NetworkPolicy(Policy):
-    """A policy with a network, and with the statistics that its observations are normalised by."""
-
-    network: Network = static()
-    params: Any
-    moments: Any = None
-
-    def inputs(self, obs: Any) -> Any:
-        return Observer(self.observation_space, self.moments).encode(obs)
-
-    def outputs(self, obs: Any) -> Array:
-        return self.network(self.params, self.inputs(obs))
-
-
-class ActorPolicy(NetworkPolicy):
-    """A network that gives a distribution: logits of discrete actions, or the mean of continuous ones.
-
-    Continuous actions are drawn in units in which the bounds are -1 and 1.
-    """
-
-    learns_distribution = True
-
-    log_std: Array | None = None
-
-    def distribution(self, outputs: Array) -> Categorical | Gaussian:
-        return Categorical(outputs) if self.log_std is None else Gaussian(outputs, self.log_std)
-
-    def to_action(self, draw: Array) -> Array:
-        space = self.action_space
-        return space.from_unit(draw.reshape(-1, *space.shape)) if isinstance(space, Box) else draw
-
-    def choose(self, outputs: Array, key: Array | None) -> Array:
-        distribution = self.distribution(outputs)
-        return self.to_action(distribution.mode() if key is None else distribution.sample(key))
-
-    def act(self, carry: Any, obs: Any, key: Array | None) -> tuple[Any, Array]:
-        return carry, self.choose(self.outputs(obs), key)

@@ -3,7 +3,6 @@
 import functools
 import os
 import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +25,12 @@ from jaxrl.agents.tabular.monte_carlo import MonteCarlo
 from jaxrl.agents.tabular.prediction import MonteCarloPrediction, TDPrediction
 from jaxrl.agents.tabular.q_learning import QLearning
 from jaxrl.agents.tabular.sarsa import Sarsa
-from jaxrl.core.errors import unknown
+from jaxrl.core.errors import InputError, unknown
 from jaxrl.envs.base import Env
 from jaxrl.envs.registry import EnvLike, make
 from jaxrl.storage.policy_file import read_policy
 
-AGENTS: dict[str, Callable[..., Agent]] = {
+AGENTS: dict[str, type[Agent]] = {
     "q-learning": QLearning,
     "double-q-learning": DoubleQLearning,
     "sarsa": Sarsa,
@@ -51,19 +50,23 @@ AGENTS: dict[str, Callable[..., Agent]] = {
 }
 
 
-def preset(name: str, env: EnvLike) -> Agent:
+def preset(name: str | type[Agent], env: EnvLike) -> Agent:
     """The agent called `name` with the settings tuned for `env`, or with its defaults if none were.
+
+    Give your own class in place of a name, and it takes the preset of the agent that it subclasses or was copied from.
 
     >>> preset("q-learning", "FrozenLake8x8-v1").num_envs
     1
     """
-    settings = {setting: value for setting, value in _tuned(name, env).items() if setting != "steps"}
-    return AGENTS[name](**settings)
+    tuned, kind = _tuned(_preset_name(name), env), AGENTS[name] if isinstance(name, str) else name
+    # A subclass may have fixed one of the original's settings, and a copy may have dropped one.
+    own = {setting: value for setting, value in tuned.items() if setting in kind.fields or isinstance(name, str)}
+    return kind(**{setting: value for setting, value in own.items() if setting != "steps"})
 
 
-def preset_steps(name: str, env: EnvLike) -> int | None:
+def preset_steps(name: str | type[Agent], env: EnvLike) -> int | None:
     """The step budget that goes with `preset(name, env)`, if there is one."""
-    return _tuned(name, env).get("steps")
+    return _tuned(_preset_name(name), env).get("steps")
 
 
 def load_policy(path: str | os.PathLike[str], like: Any = None) -> Policy:
@@ -77,6 +80,18 @@ def presets() -> dict[str, dict[str, dict[str, Any]]]:
     """Settings by agent name, then by environment name. Among them, `steps` is the budget."""
     files = sorted(Path(__file__).with_name("presets").glob("*.toml"))
     return {file.stem: tomllib.loads(file.read_text(encoding="utf-8")) for file in files}
+
+
+def _preset_name(agent: str | type[Agent]) -> str:
+    if isinstance(agent, str):
+        return agent
+    if not (isinstance(agent, type) and issubclass(agent, Agent)):
+        raise InputError(f"A preset is for an agent's name or class, not {agent!r}.")
+    names = {kind: name for name, kind in AGENTS.items()}
+    for base in agent.__mro__:
+        if name := vars(base).get("preset_name") or names.get(base):
+            return name
+    raise InputError(f'{agent.__name__} has no presets; give it a built-in agent\'s with preset_name = "ppo".')
 
 
 def _tuned(name: str, env: EnvLike) -> dict[str, Any]:

@@ -20,10 +20,12 @@ def _reduce(values: Array, combine: Callable[[Array, Array], Array], whole: Call
 
 
 def total(values: Array) -> Array:
+    """The sum along the last axis."""
     return _reduce(values, jnp.add, functools.partial(jnp.sum, dtype=values.dtype))
 
 
 def maximum(values: Array) -> Array:
+    """The largest entry along the last axis."""
     return _reduce(values, jnp.maximum, jnp.max)
 
 
@@ -37,9 +39,22 @@ def pick(values: Array, index: Array) -> Array:
 
 
 def argmax(values: Array) -> Array:
-    """The first position of each row's largest entry."""
-    last = values.shape[-1] - 1
-    return _reduce(jnp.where(values == maximum(values)[..., None], _columns(values), last), jnp.minimum, jnp.min)
+    """The first position of each row's largest entry.
+
+    No value is compared with a copy of itself, which XLA on a GPU may have recomputed with other rounding.
+    """
+    if values.shape[-1] > SHORT:
+        return lax.argmax(values, values.ndim - 1, jnp.int32)
+    best, position = values[..., 0], jnp.zeros(values.shape[:-1], jnp.int32)
+    for column in range(1, values.shape[-1]):
+        position = jnp.where(values[..., column] > best, column, position)
+        best = jnp.maximum(best, values[..., column])
+    return position
+
+
+def is_argmax(values: Array) -> Array:
+    """True at the first position of each row's largest entry, and false elsewhere."""
+    return _columns(values) == argmax(values)[..., None]
 
 
 def draw(weights: Array, uniform: Array) -> Array:

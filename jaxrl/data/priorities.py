@@ -64,6 +64,7 @@ class Priorities(NamedTuple):
 
 
 def priority_of(error: Array, exponent: float) -> Array:
+    """`|error| ** exponent` for each of a batch of errors, and never quite 0."""
     return ((jnp.abs(error) + LEAST_ERROR) ** exponent).astype(jnp.float32)
 
 

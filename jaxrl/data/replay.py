@@ -1,5 +1,6 @@
 """A ring buffer of past transitions, on the device."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -35,19 +36,18 @@ class Experience(NamedTuple):
         return cls(obs, env.action_space.example(), jnp.zeros((), jnp.float32), obs, flag, flag)
 
 
-class Window(NamedTuple):
-    """A batch of stretches of consecutive steps, each within one episode, from `obs` to `next_obs`."""
-
-    obs: Any
-    action: Array
-    rewards: Array  # [batch, step], with zeros after the last step
-    next_obs: Any
-    terminated: Array
-    last: Array  # the position of the last step
+Reward = Callable[[Experience], Array]
 
 
-class Batch(NamedTuple):
-    """What a loss learns from: the target is `reward + discount * value(next_obs)`, unless `terminated`."""
+def stored_reward(steps: Experience) -> Array:
+    return steps.reward
+
+
+class ReplayBatch(NamedTuple):
+    """What a loss learns from, as [batch, ...]. The target is `reward + discount * next value`, unless `terminated`.
+
+    With n-step returns (Watkins, 1989), each row is several steps as one long one, from `obs` to `next_obs`.
+    """
 
     obs: Any
     action: Array
@@ -55,17 +55,8 @@ class Batch(NamedTuple):
     next_obs: Any
     terminated: Array
     discount: Array | float
-
-    @classmethod
-    def of(cls, window: Window, gamma: float) -> "Batch":
-        """Each window as one long step, with its n-step return (Watkins, 1989)."""
-        steps = window.rewards.shape[1]
-        if steps == 1:
-            return cls(window.obs, window.action, window.rewards[:, 0], window.next_obs, window.terminated, gamma)
-        powers = jnp.asarray(gamma ** jnp.arange(steps, dtype=jnp.float32), jnp.float32)
-        reward = short_axis.total(powers * window.rewards)
-        discount = gamma * short_axis.pick(jnp.broadcast_to(powers, window.rewards.shape), window.last)
-        return cls(window.obs, window.action, reward, window.next_obs, window.terminated, discount)
+    slot: Array  # where each row came from
+    weight: Array | float = 1.0  # of each row in the loss, to undo the bias of priorities
 
 
 class Cursor(NamedTuple):
@@ -90,6 +81,7 @@ class Replay(NamedTuple):
 
     @classmethod
     def empty(cls, example: Experience, rows: int, num_envs: int, prioritized: bool = False) -> "Replay":
+        """A buffer of `rows` x `num_envs` slots, each for one step that is shaped like `example`."""
         slot = Packed.pack(example, leading_axes=0)
         slots = jax.tree.map(lambda leaf: jnp.zeros((rows, num_envs, *leaf.shape), leaf.dtype), slot)
         return cls(slots, Priorities.empty(rows * num_envs) if prioritized else None)
@@ -119,24 +111,32 @@ class Replay(NamedTuple):
         return self.priorities.draw(key, batch_size)
 
     def read(self, slot: Array) -> Experience:
+        """What these slots hold, with the leading axes of `slot`."""
         slot = materialize(slot)
         items: Experience = jax.tree.map(
             lambda slots: tables.rows(slots, slot), trees.merge_leading(self.slots)
         ).unpack()
         return items
 
-    def window(self, slot: Array, cursor: Cursor, steps: int) -> Window:
-        """Up to `steps` steps from each slot. A window stops short at its episode's end, and at the newest row."""
+    def batch(
+        self, slot: Array, cursor: Cursor, n_step: int, gamma: float, reward: Reward = stored_reward
+    ) -> ReplayBatch:
+        """Up to `n_step` steps from each slot, which stop short at an episode's end and at the newest row.
+
+        `reward` gives what to learn from for stored steps with any leading axes.
+        """
         first = self.read(slot)
-        if steps == 1:
-            return Window(*first[:2], first.reward[:, None], first.next_obs, first.terminated, jnp.zeros_like(slot))
+        if n_step == 1:
+            return ReplayBatch(first.obs, first.action, reward(first), first.next_obs, first.terminated, gamma, slot)
         rows, num_envs = self.shape
-        ahead = jnp.arange(steps, dtype=jnp.int32)
+        ahead = jnp.arange(n_step, dtype=jnp.int32)
         row = (slot[:, None] // num_envs + ahead) % rows
         stretch = row * num_envs + slot[:, None] % num_envs
         each = self.read(stretch)
-        stops = each.terminated | each.truncated | (row == cursor.written[-1]) | (ahead == steps - 1)
+        stops = each.terminated | each.truncated | (row == cursor.written[-1]) | (ahead == n_step - 1)
         last = materialize(short_axis.argmax(stops.astype(jnp.int32)))
         end = self.read(short_axis.pick(stretch, last))
-        rewards = jnp.where(ahead <= last[:, None], each.reward, 0)
-        return Window(first.obs, first.action, rewards, end.next_obs, end.terminated, last)
+        powers = jnp.asarray(gamma ** jnp.arange(n_step, dtype=jnp.float32), jnp.float32)
+        total = short_axis.total(powers * jnp.where(ahead <= last[:, None], reward(each), 0))
+        discount = gamma * short_axis.pick(jnp.broadcast_to(powers, stops.shape), last)
+        return ReplayBatch(first.obs, first.action, total, end.next_obs, end.terminated, discount, slot)

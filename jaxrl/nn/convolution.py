@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxrl.core.compiling import on_cpu
 from jaxrl.core.settings import COUNT, Settings, require, static
-from jaxrl.nn.dense import dense
-from jaxrl.nn.networks import ACTIVATIONS, Layer, new_layer
+from jaxrl.nn.activations import ACTIVATIONS
+from jaxrl.nn.linear import Layer, dense, init_layer
 
 
 class ConvTorso(Settings):
@@ -40,17 +40,17 @@ class ConvTorso(Settings):
         """The layers of each image in a batch of inputs."""
         images = [part for part in jax.tree.leaves(inputs) if _is_image(part)]
         require(len(images) > 0, "ConvTorso needs observations with a height and a width, such as Catch-v0's.")
-        return [self._new_layers(jax.random.fold_in(key, number), image) for number, image in enumerate(images)]
+        return [self._init_layers(jax.random.fold_in(key, number), image) for number, image in enumerate(images)]
 
     def apply(self, params: list[list[Layer]], inputs: Any) -> Any:
         """`inputs` with each image replaced by its feature maps."""
         stacks = iter(params)
         return jax.tree.map(lambda part: self._features(next(stacks), part) if _is_image(part) else part, inputs)
 
-    def _new_layers(self, key: Array, images: Array) -> list[Layer]:
+    def _init_layers(self, key: Array, images: Array) -> list[Layer]:
         depths = (math.prod(images.shape[3:]), *self.channels)
         return [
-            new_layer(jax.random.fold_in(key, number), side * side * depths[number], depths[number + 1])
+            init_layer(jax.random.fold_in(key, number), side * side * depths[number], depths[number + 1])
             for number, side in enumerate(self._for_each_layer(self.kernels))
         ]
 
@@ -73,7 +73,7 @@ def convolve(maps: Array, layer: Layer, side: int, stride: int) -> Array:
         return lax.conv_general_dilated(maps, filters, (stride, stride), "SAME", dimension_numbers=layout) + bias
     # As one matrix product: a sweep would turn convolutions into grouped ones, which a CPU runs slowly.
     windows = _windows(_windows(maps, side, stride, axis=2), side, stride, axis=1)
-    return dense("highest", windows.reshape(-1, len(kernel)), kernel, bias).reshape(*windows.shape[:3], -1)
+    return dense(layer, windows.reshape(-1, len(kernel))).reshape(*windows.shape[:3], -1)
 
 
 def _windows(maps: Array, side: int, stride: int, axis: int) -> Array:

@@ -1,146 +1,107 @@
-"""The network behind every deep agent: an optional encoder, hidden layers, and a linear head."""
+"""The protocol that every network follows, and networks side by side."""
 
-import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import keys, trees
-from jaxrl.core.errors import InputError
-from jaxrl.core.settings import COUNT, Settings, require, static
-from jaxrl.nn.dense import dense, orthogonal
+from jaxrl.core import trees
+from jaxrl.core.settings import Settings
 
-
-@jax.custom_jvp
-def tanh(x: Array) -> Array:
-    return jnp.tanh(x)
-
-
-@tanh.defjvp
-def _tanh_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    output = tanh(primals[0])
-    return output, tangents[0] * (1 - output * output)
-
-
-@jax.custom_jvp
-def relu(x: Array) -> Array:
-    return jnp.maximum(x, 0)
-
-
-@relu.defjvp
-def _relu_derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    # From the output, which the backward pass holds anyway, so that the input need not be kept as well.
-    output = relu(primals[0])
-    return output, jnp.where(output > 0, tangents[0], 0)
-
-
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "tanh": tanh,
-    "relu": relu,
-    "elu": jax.nn.elu,
-    "gelu": jax.nn.gelu,
-    "silu": jax.nn.silu,
-}
-PRECISIONS = ("highest", "high", "default")
-
-Layer = dict[str, Array]
-
-
-def new_layer(key: Array, inputs: int, outputs: int, gain: float = math.sqrt(2)) -> Layer:
-    """An orthogonal kernel and a zero bias."""
-    return {"kernel": gain * orthogonal(key, inputs, outputs), "bias": jnp.zeros(outputs, jnp.float32)}
-
-
-def layer_norm(features: Array, scale: Array, shift: Array) -> Array:
-    """Each row with mean 0 and deviation 1, then scaled and shifted (Ba, Kiros and Hinton, 2016)."""
-    centred = features - features.mean(axis=1, keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=1, keepdims=True) + 1e-6) * scale + shift
+Outputs = dict[str, Any]
 
 
 class Network(Settings):
-    """A network's architecture. Its parameters are a plain dictionary, kept apart.
+    """An architecture: `network(params, carry, inputs)` gives the next carry, and outputs by name.
 
-    Inputs are a batch: an array or a dictionary of arrays, each [batch, ...]. `encoder`, any Flax module, sees
-    them as they are; without one they are flattened and joined.
+    Inputs are an array or a dictionary of arrays, each [batch, ...], and so is every output. `outputs["features"]`
+    holds the activations of the hidden layers, by name. The carry is the network's memory, with a row for each
+    sequence; without memory it is `()`, and costs nothing.
+
+    A subclass gives `init_params` and `__call__`, and `init_carry` if it has memory. All its fields must be static.
     """
 
-    outputs: int = static(within=COUNT)
-    hidden: tuple[int, ...] = static((64, 64), within=COUNT)
-    activation: str = static("tanh", within=tuple(ACTIVATIONS))
-    encoder: Any = static(None)
-    precision: str = static("highest", within=PRECISIONS)
-    head_gain: float = static(1.0)
-    layer_norm: bool = static(False)
+    def init_params(self, key: Array, inputs: Any) -> Any:
+        """Untrained parameters, as a pytree of float32 arrays, for a batch of inputs shaped like these."""
+        raise NotImplementedError(f"{type(self).__name__} has no init_params.")
 
-    def init(self, key: Array, inputs: Any) -> dict[str, Any]:
-        """Fresh parameters for inputs shaped like these: orthogonal kernels and zero biases."""
-        encoder_key, *layer_keys = jax.random.split(key, len(self.hidden) + 2)
-        params, width = self._new_encoder(encoder_key, inputs)
-        return params | {"layers": self._new_layers(layer_keys, width)}
+    def init_carry(self) -> Any:
+        """The memory of one sequence at the start of an episode, with no batch axis."""
+        return ()
 
-    def __call__(self, params: dict[str, Any], inputs: Any) -> Array:
-        """The outputs, as [batch, output]."""
-        return self._through_layers(params, self._encode(params, inputs))
+    def __call__(self, params: Any, carry: Any, inputs: Any) -> tuple[Any, Outputs]:
+        raise NotImplementedError(f"{type(self).__name__} has no __call__.")
 
-    def _new_encoder(self, key: Array, inputs: Any) -> tuple[dict[str, Any], int]:
-        """The encoder's parameters, if there is one, and the number of features that reach the first layer."""
-        try:
-            params = {} if self.encoder is None else {"encoder": _new_variables(self.encoder, key, inputs)}
-            return params, jax.eval_shape(self._encode, params, inputs).shape[1]
-        except InputError:
-            raise
-        except Exception as error:  # a user's module can raise anything
-            shapes, cause = jax.tree.map(lambda part: ("batch", *part.shape[1:]), inputs), str(error).split("\n")[0]
-            raise InputError(f"network fails on inputs shaped {shapes} with {type(error).__name__}: {cause}") from error
+    def with_head(self, name: str, size: int | None = None) -> Self:
+        """This network with one more output, [batch, size], or [batch] without a size."""
+        raise NotImplementedError(f"{type(self).__name__} has no with_head.")
 
-    def _new_layers(self, layer_keys: list[Array], width: int) -> list[Layer]:
-        sizes = (width, *self.hidden)
-        layers = [new_layer(*arguments) for arguments in zip(layer_keys, sizes, self.hidden)]
-        if self.layer_norm:
-            for layer in layers:
-                layer |= {"scale": jnp.ones_like(layer["bias"]), "shift": jnp.zeros_like(layer["bias"])}
-        return [*layers, new_layer(layer_keys[-1], sizes[-1], self.outputs, self.head_gain)]
+    @property
+    def has_memory(self) -> bool:
+        return bool(jax.tree.leaves(jax.eval_shape(lambda: self.init_carry())))
 
-    def _encode(self, params: dict[str, Any], inputs: Any) -> Array:
-        batch = trees.leading_size(inputs)
-        if self.encoder is not None:
-            with jax.default_matmul_precision(self.precision):
-                inputs = self.encoder.apply(_only_params_learn(params["encoder"]), inputs)
-        parts = jax.tree.leaves(inputs)
-        require(
-            all(part.shape[:1] == (batch,) for part in parts), "network must keep its inputs' first axis, the batch."
+    def unroll(self, params: Any, carry: Any, inputs: Any, done: Array) -> Outputs:
+        """The outputs along sequences that begin with `carry`, which starts afresh after each step that is `done`.
+
+        `done` is [time, batch], and inputs and outputs are [time, batch, ...]. Override this where there is a quicker
+        way than one step at a time.
+        """
+
+        def advance(carry: Any, step: tuple[Any, Array]) -> tuple[Any, Outputs]:
+            carry, outputs = self(params, carry, step[0])
+            return trees.select(step[1], trees.repeat(self.init_carry(), len(step[1])), carry), outputs
+
+        return jax.lax.scan(advance, carry, (inputs, done))[1]
+
+
+class Towers(Network):
+    """Named networks that share their inputs and nothing else, such as an actor and a critic.
+
+    Parameters and carries are dictionaries with those names. The outputs are those of all the networks together, and
+    each feature's name begins with its network's.
+    """
+
+    positional = ("networks",)
+    networks: dict[str, Network]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, networks: dict[str, Network]) -> None: ...
+
+    def init_params(self, key: Array, inputs: Any) -> dict[str, Any]:
+        names = sorted(self.networks)
+        own_keys = jax.random.split(key, len(names))
+        return {name: self.networks[name].init_params(own, inputs) for name, own in zip(names, own_keys)}
+
+    def init_carry(self) -> dict[str, Any]:
+        return {name: network.init_carry() for name, network in self.networks.items()}
+
+    def __call__(self, params: Any, carry: Any, inputs: Any) -> tuple[Any, Outputs]:
+        each = {name: network(params[name], carry[name], inputs) for name, network in self.networks.items()}
+        carries, outputs = ({name: pair[place] for name, pair in each.items()} for place in range(2))
+        return carries, _joined(outputs)
+
+    def unroll(self, params: Any, carry: Any, inputs: Any, done: Array) -> Outputs:
+        return _joined(
+            {name: network.unroll(params[name], carry[name], inputs, done) for name, network in self.networks.items()}
         )
-        return jnp.concatenate([part.reshape(batch, -1) for part in parts], 1, dtype=jnp.float32)
 
-    def _through_layers(self, params: dict[str, Any], features: Array) -> Array:
-        *hidden, head = params["layers"]
-        for layer in hidden:
-            features = dense(self.precision, features, layer["kernel"], layer["bias"])
-            if self.layer_norm:
-                features = layer_norm(features, layer["scale"], layer["shift"])
-            features = ACTIVATIONS[self.activation](features)
-        return dense(self.precision, features, head["kernel"], head["bias"])
+    def with_head(self, name: str, size: int | None = None, on: str | None = None) -> Self:
+        """As `Network.with_head`, on the network called `on`: by default the first by name, such as the actor."""
+        on = on or min(self.networks)
+        return self.replace(networks=self.networks | {on: self.networks[on].with_head(name, size)})
 
 
-def _new_variables(encoder: Any, key: Array, inputs: Any) -> Any:
-    """A module's variables as plain arrays, without the boxes in which Flax keeps their metadata."""
-
-    def is_boxed(variable: Any) -> bool:
-        return hasattr(variable, "unbox")
-
-    variables = encoder.init(keys.standard_key(keys.fast_key(key)), inputs)
-    require(
-        "batch_stats" not in variables,
-        "network keeps batch statistics, which no agent updates; use layer normalisation or normalize_obs.",
-    )
-    return jax.tree.map(lambda leaf: leaf.unbox() if is_boxed(leaf) else leaf, variables, is_leaf=is_boxed)
+def named_features(outputs: dict[str, Outputs]) -> dict[str, Array]:
+    """The features in the outputs of several networks, each under its network's name and its own: `actor_layer_0`."""
+    return {f"{name}_{layer}": one for name, own in outputs.items() for layer, one in own.get("features", {}).items()}
 
 
-def _only_params_learn(variables: Any) -> Any:
-    """Flax's other collections hold constants, such as a fixed random projection."""
-    if not isinstance(variables, Mapping):
-        return variables
-    return {name: part if name == "params" else jax.lax.stop_gradient(part) for name, part in variables.items()}
+def split_time(tree: trees.Tree, shape: tuple[int, ...]) -> trees.Tree:
+    """Leaves [time * batch, ...] as [time, batch, ...]."""
+    return jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), tree)
+
+
+def _joined(outputs: dict[str, Outputs]) -> Outputs:
+    heads = {name: output for own in outputs.values() for name, output in own.items()}
+    return heads | {"features": named_features(outputs)}

@@ -14,8 +14,8 @@ from jaxrl.core import keys
 from jaxrl.core.compiling import materialize
 
 
-def with_deviations(params: dict[str, Any], scale: float) -> dict[str, Any]:
-    """A network's parameters, and for each layer's weights a first deviation of `scale / sqrt(inputs)`."""
+def add_deviations(params: dict[str, Any], scale: float) -> dict[str, Any]:
+    """An `MLP`'s parameters, and for each layer's weights a first deviation of `scale / sqrt(inputs)`."""
 
     def deviations(layer: dict[str, Array]) -> dict[str, Array]:
         first = scale / math.sqrt(len(layer["kernel"]))
@@ -24,12 +24,13 @@ def with_deviations(params: dict[str, Any], scale: float) -> dict[str, Any]:
     return params | {"deviations": [deviations(layer) for layer in params["layers"]]}
 
 
-def mean_network(params: dict[str, Any]) -> dict[str, Any]:
+def mean_params(params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters from `add_deviations` with no noise, as an ordinary `MLP` takes them."""
     return {name: part for name, part in params.items() if name != "deviations"}
 
 
-def draw_network(params: dict[str, Any], key: Array) -> dict[str, Any]:
-    """The parameters with one draw of noise: a weight's is the product of its input's and its output's."""
+def sample_params(params: dict[str, Any], key: Array) -> dict[str, Any]:
+    """The parameters from `add_deviations` with one draw of noise: a weight's is its input's times its output's."""
 
     def factors(key: Array, count: int) -> Array:
         normal = jax.random.normal(key, (count,), jnp.float32)
@@ -42,4 +43,4 @@ def draw_network(params: dict[str, Any], key: Array) -> dict[str, Any]:
         return layer | {"kernel": kernel, "bias": layer["bias"] + deviation["bias"] * noise[inputs:]}
 
     layers = map(perturb, params["layers"], params["deviations"], keys.split(key, len(params["layers"])))
-    return mean_network(params) | {"layers": list(layers)}
+    return mean_params(params) | {"layers": list(layers)}

@@ -1,1 +1,32 @@
-"""Returns, losses, exploration and normalising."""
+"""Collecting, returns, losses, exploration, normalising and intrinsic rewards: what the built-in agents are made of."""
+
+from jaxrl.core.compiling import materialize
+from jaxrl.core.keys import split
+from jaxrl.core.short_axis import argmax, maximum, pick
+from jaxrl.envs.masks import action_mask, has_action_mask, random_action, without_mask
+from jaxrl.envs.spaces import narrow
+from jaxrl.rl import tables, traces
+from jaxrl.rl.action_noise import advance_noise, as_uniform
+from jaxrl.rl.atoms import Atoms, categorical_loss, ReturnRange
+from jaxrl.rl.bootstrap import rollout_values
+from jaxrl.rl.clock import Clock
+from jaxrl.rl.collecting import Collector, Rollout
+from jaxrl.rl.exploration import (
+    draw,
+    draw_at,
+    epsilon_greedy,
+    epsilon_greedy_weights,
+    mask_values,
+    mean_value,
+    novelty_target,
+    softmax_weights,
+    upper_bounds,
+)
+from jaxrl.rl.intrinsic import RND, IntrinsicReward, Rewards
+from jaxrl.rl.losses import approximate_kl, clipped_surrogate, half_squared_error, policy_gradient, twin_td_loss
+from jaxrl.rl.metrics import EpisodeMean, Mean, Metrics, episode_metrics, explained_variance, only_if
+from jaxrl.rl.normalizing import Moments, ObsNormalizer, RewardNormalizer, has_changed, standardize
+from jaxrl.rl.returns import discounted_returns, gae, lambda_returns, td_target
+from jaxrl.rl.updates import scan_delayed_updates, scan_updates
+
+__all__ = ['materialize', 'split', 'argmax', 'maximum', 'pick', 'action_mask', 'has_action_mask', 'random_action', 'without_mask', 'narrow', 'tables', 'traces', 'advance_noise', 'as_uniform', 'Atoms', 'categorical_loss', 'ReturnRange', 'rollout_values', 'Clock', 'Collector', 'Rollout', 'draw', 'draw_at', 'epsilon_greedy', 'epsilon_greedy_weights', 'mask_values', 'mean_value', 'novelty_target', 'softmax_weights', 'upper_bounds', 'RND', 'IntrinsicReward', 'Rewards', 'approximate_kl', 'clipped_surrogate', 'half_squared_error', 'policy_gradient', 'twin_td_loss', 'EpisodeMean', 'Mean', 'Metrics', 'episode_metrics', 'explained_variance', 'only_if', 'Moments', 'ObsNormalizer', 'RewardNormalizer', 'has_changed', 'standardize', 'discounted_returns', 'gae', 'lambda_returns', 'td_target', 'scan_delayed_updates', 'scan_updates']

@@ -1,15 +1,17 @@
 """Distributions of returns over evenly spaced values, the atoms (Bellemare, Dabney and Munos, 2017)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+FALLOFF = 20.0  # the logit lost for each spacing past the last atom, where a distribution has no mass
+
 
 class Atoms(NamedTuple):
-    """Probabilities and logits have the atoms on their last axis."""
+    """The returns [atom] that a distribution spreads over. Probabilities and logits are [..., atom]."""
 
     values: Array
 
@@ -18,19 +20,63 @@ class Atoms(NamedTuple):
         return cls(jnp.linspace(low, high, count, dtype=jnp.float32))
 
     def mean(self, logits: Array) -> Array:
+        """The expected return of each row of logits."""
         weights = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
         return (weights * self.values).sum(axis=-1) / weights.sum(axis=-1)
 
     def project(self, returns: Array, probabilities: Array) -> Array:
         """Share the probability of each of `returns` between the two atoms round it; past an end, the end takes it."""
         chex.assert_equal_shape([returns, probabilities])
-        low, high, count = self.values[0], self.values[-1], len(self.values)
-        position = jnp.clip((returns - low) * ((count - 1) / (high - low)), 0, count - 1)
-        shares = jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(count, dtype=jnp.float32)), 0)
-        return (shares * probabilities[..., None]).sum(axis=-2)
+        return (self._shares(returns) * probabilities[..., None]).sum(axis=-2)
+
+    def move_head(self, head: dict[str, Array], to: "Atoms") -> dict[str, Array]:
+        """A layer that gives rows of logits on these atoms, as one that gives the same distributions on others.
+
+        The logits are interpolated. Nothing changes if the atoms are the same, or if these span no range.
+        """
+        shares, position = self._shares(to.values), self._position(to.values)
+        beyond = jnp.maximum(jnp.maximum(-position, position - (len(self.values) - 1)) - 0.5, 0)
+
+        def interpolated(weights: Array, offset: Array | float = 0.0) -> Array:
+            rows = weights.reshape(-1, len(self.values))
+            return (jnp.dot(rows, shares.T, precision="highest") + offset).reshape(weights.shape)
+
+        moved = {"kernel": interpolated(head["kernel"]), "bias": interpolated(head["bias"], -FALLOFF * beyond)}
+        differ = jnp.isfinite(position + self.values).all() & (self.values != to.values).any()
+        return jax.tree.map(lambda new, old: jnp.where(differ, new, old), moved, head)
+
+    def _position(self, returns: Array) -> Array:
+        low, high = self.values[0], self.values[-1]
+        return (returns - low) * ((len(self.values) - 1) / (high - low))
+
+    def _shares(self, returns: Array) -> Array:
+        count = len(self.values)
+        position = jnp.clip(self._position(returns), 0, count - 1)
+        return jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(count, dtype=jnp.float32)), 0)
 
 
-def kl_divergence(target: Array, logits: Array) -> Array:
+def categorical_loss(target: Array, logits: Array) -> Array:
     """KL(target, softmax(logits)) for each row: the cross-entropy, less the part that no prediction can remove."""
     chex.assert_equal_shape([target, logits])
     return (target * (jnp.log(jnp.maximum(target, 1e-30)) - jax.nn.log_softmax(logits))).sum(axis=-1)
+
+
+class ReturnRange(NamedTuple):
+    """The lowest and highest return: each as given, or if None the furthest that the rewards and `gamma` allow."""
+
+    value_min: Any
+    value_max: Any
+    gamma: Any
+
+    def bounds(self, largest_reward: Array | float = 1.0) -> tuple[Any, Any]:
+        return (
+            -largest_reward / (1 - self.gamma) if self.value_min is None else self.value_min,
+            largest_reward / (1 - self.gamma) if self.value_max is None else self.value_max,
+        )
+
+    def record(self) -> "ReturnRange":
+        """As arrays, for a state to keep."""
+        return jax.tree.map(lambda number: jnp.asarray(number, jnp.float32), self)
+
+    def adopt(self, learned: "ReturnRange") -> None:
+        """A warm start keeps its own record."""

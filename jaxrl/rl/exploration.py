@@ -8,9 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl.core import keys, short_axis
-from jaxrl.core.compiling import materialize
+from jaxrl.core.compiling import materialize, on_cpu
+from jaxrl.rl.action_noise import as_uniform
 
 NOVELTY_DISCOUNT = 0.95
+BELOW_ONE = 1 - 2**-23
 
 
 def mask_values(values: Array, mask: Array | None) -> Array:
@@ -28,6 +30,11 @@ def draw(key: Array, weights: Array) -> Array:
     return materialize(short_axis.draw(weights, keys.uniform(key, weights.shape[:-1])))
 
 
+def draw_at(noise: Array, weights: Array) -> Array:
+    """As `draw`, by one standard normal number for each row. Noise that drifts makes a random action last a while."""
+    return materialize(short_axis.draw(weights, jnp.minimum((as_uniform(noise) + 1) / 2, BELOW_ONE)))
+
+
 def mean_value(weights: Array, values: Array, masked: bool = True) -> Array:
     """For each row, the mean value of the actions that `draw` takes with these weights; both are [..., action]."""
     values = jnp.where(weights > 0, values, 0) if masked else values
@@ -40,6 +47,8 @@ def epsilon_greedy_weights(values: Array, epsilon: Array | float, masked: bool =
     The best actions share equally: were ties to go to the first, a blank table would never explore.
     """
     is_best = values >= short_axis.maximum(values)[..., None]
+    if not on_cpu():  # a GPU may compute the values twice, rounding them otherwise, so that none equals their maximum
+        is_best |= short_axis.is_argmax(values)
     best = is_best.astype(jnp.float32)
     if masked:
         legal = ((values > -jnp.inf) | is_best).astype(jnp.float32)
@@ -56,7 +65,10 @@ def epsilon_greedy(key: Array, values: Array, epsilon: Array | float, masked: bo
 
 def softmax_weights(values: Array, temperature: Array | float) -> Array:
     """Weights in proportion to `exp(value / temperature)`, for `values` [..., action]."""
-    return jnp.exp((values - short_axis.maximum(values)[..., None]) / temperature)
+    gap = values - short_axis.maximum(values)[..., None]
+    if not on_cpu():  # as above: a tiny temperature would blow the rounding up
+        gap = jnp.where(short_axis.is_argmax(values), 0, jnp.minimum(gap, 0))
+    return jnp.exp(gap / temperature)
 
 
 def upper_bounds(values: Array, visits: Array, bonus: Array | float, masked: bool = True) -> Array:

@@ -6,70 +6,82 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.envs.spaces import Box, Dict, Discrete, Space
+from jaxrl.core import derivatives
+from jaxrl.core.settings import require
+from jaxrl.envs.spaces import Box, Dict, Discrete, MultiDiscrete, Space, narrow
 
 CLIP = 10.0
 
 
 def standardize(values: Array) -> Array:
-    """`values` with mean 0 and deviation 1; all zeros if they are equal, or there is only one."""
+    """`values`, of any shape, with mean 0 and deviation 1; all zeros if they are equal, or there is only one."""
     values = values - values.ravel()[0]  # so that equal values cancel exactly
-    return (values - values.mean()) / (values.std() + 1e-8)
+    return (values - values.mean()) / (derivatives.sqrt(values.var()) + 1e-8)
 
 
 class Moments(NamedTuple):
-    """The mean and variance of everything seen so far."""
+    """The mean and variance of all the samples so far, and their number."""
 
     mean: Array
     variance: Array
     samples: Array
+    # What rounding has dropped from each of the three. Late changes are so small that float32 would lose them all.
+    residuals: tuple[Array, ...] = ()
 
     @classmethod
     def empty(cls, shape: tuple[int, ...] = ()) -> "Moments":
-        return cls(jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32), jnp.zeros((), jnp.float32))
+        """Before any sample of this shape: a mean of 0 and a variance of 1."""
+        zeros, count = jnp.zeros(shape, jnp.float32), jnp.zeros((), jnp.float32)
+        return cls(zeros, zeros + 1, count, (zeros, zeros, count))
 
     def update(self, batch: Array) -> "Moments":
-        """Take in samples with any leading axes (Chan, Golub and LeVeque, 1979)."""
+        """Take in samples with any leading axes (Chan, Golub and LeVeque, 1979), in compensated sums (Kahan, 1965)."""
         batch = batch.reshape(-1, *self.mean.shape).astype(jnp.float32)
-        samples = self.samples + len(batch)
-        share, shift = len(batch) / samples, batch.mean(0) - self.mean
-        variance = (1 - share) * (self.variance + share * shift**2) + share * batch.var(0)
-        return Moments(self.mean + share * shift, variance, samples)
+        variance = jnp.where(self.samples > 0, self.variance, 0)
+        share, shift = len(batch) / (self.samples + len(batch)), batch.mean(0) - self.mean - self.residuals[0]
+        changes = share * shift, share * ((1 - share) * shift**2 + batch.var(0) - variance), len(batch)
+        before = self.mean, variance, self.samples
+        owed = [change + residual for change, residual in zip(changes, self.residuals)]
+        after = [total + change for total, change in zip(before, owed)]
+        residuals = tuple(change - (new - old) for change, new, old in zip(owed, after, before))
+        return Moments(after[0], jnp.maximum(after[1], 0), after[2], residuals)
 
     def scale(self, values: Array) -> Array:
         """`values` in units of the deviation, clipped so that a first surprise cannot swamp a network."""
         return jnp.clip(values * jax.lax.rsqrt(self.variance + 1e-8), -CLIP, CLIP)
 
 
-class Observer(NamedTuple):
-    """Makes network inputs: a one-hot vector of a discrete observation, and floats of the rest.
+class ObsNormalizer(NamedTuple):
+    """Makes a network's inputs from observations: one-hot vectors of the discrete parts, and floats of the rest.
 
-    Those are normalised if asked. Otherwise only bytes, as in an image, are scaled: their upper bound becomes 1.
+    Those floats are standardised if asked. Otherwise only bytes, as in an image, are scaled: their upper bound
+    becomes 1. Observations may have any leading axes.
     """
 
     space: Space
-    moments: Any  # shaped like an observation, with Moments for each normalised part and None elsewhere
+    moments: Any  # shaped like an observation, with Moments for each standardised part and None elsewhere
 
     @classmethod
-    def create(cls, space: Space, normalize: bool) -> "Observer":
+    def create(cls, space: Space, normalize: bool) -> "ObsNormalizer":
         if isinstance(space, Dict):
             return cls(space, {name: cls.create(part, normalize).moments for name, part in space.spaces.items()})
         return cls(space, Moments.empty(space.shape) if normalize and isinstance(space, Box) else None)
 
-    def _parts(self) -> dict[str, "Observer"]:
-        assert isinstance(self.space, Dict)
-        return {name: Observer(part, self.moments[name]) for name, part in self.space.spaces.items()}
-
-    def update(self, obs: Any) -> "Observer":
+    def update(self, obs: Any) -> "ObsNormalizer":
+        """Take these observations into the statistics."""
         if isinstance(self.space, Dict):
             return self._replace(moments={name: part.update(obs[name]).moments for name, part in self._parts().items()})
         return self if self.moments is None else self._replace(moments=self.moments.update(obs))
 
     def encode(self, obs: Any) -> Any:
+        """The inputs for these observations. The one-hot vectors of a `MultiDiscrete` one lie end to end."""
         if isinstance(self.space, Dict):
             return {name: part.encode(obs[name]) for name, part in self._parts().items()}
         if isinstance(self.space, Discrete):
             return jax.nn.one_hot(obs, self.space.n, dtype=jnp.float32)
+        if isinstance(self.space, MultiDiscrete):
+            entries = [jax.nn.one_hot(obs[..., at], n, dtype=jnp.float32) for at, n in enumerate(self.space.nvec)]
+            return jnp.concatenate(entries, axis=-1)
         obs = jnp.asarray(obs, jnp.float32)
         if self.moments is not None:
             return self.moments.scale(obs - self.moments.mean)
@@ -80,6 +92,14 @@ class Observer(NamedTuple):
     def example(self) -> Any:
         """Inputs for a batch of one, to shape a network by."""
         return self.encode(jax.tree.map(lambda leaf: leaf[None], self.space.example()))
+
+    def adopt(self, learned: "ObsNormalizer") -> "ObsNormalizer":
+        """What a warm start takes from another run's normaliser."""
+        _require_alike("normalize_obs", self.moments, learned.moments)
+        return learned
+
+    def _parts(self) -> dict[str, "ObsNormalizer"]:
+        return {name: ObsNormalizer(part, self.moments[name]) for name, part in narrow(self.space, Dict).spaces.items()}
 
 
 class RunningReturns(NamedTuple):
@@ -98,21 +118,47 @@ class RunningReturns(NamedTuple):
         return RunningReturns(value), sums
 
 
-class RewardScaler(NamedTuple):
+class RewardNormalizer(NamedTuple):
     """Divides rewards by the deviation of the discounted return (Engstrom et al., 2020), or leaves them be."""
 
-    moments: Moments | None
-    running: RunningReturns | None
+    moments: Moments | None = None
+    running: RunningReturns | None = None
+    first_gamma: Array | None = None  # the discount that the statistics began under
 
     @classmethod
-    def create(cls, num_envs: int, normalize: bool) -> "RewardScaler":
-        return cls(Moments.empty(), RunningReturns(jnp.zeros(num_envs, jnp.float32))) if normalize else cls(None, None)
+    def create(cls, num_envs: int, gamma: float, normalize: bool) -> "RewardNormalizer":
+        running = RunningReturns(jnp.zeros(num_envs, jnp.float32))
+        return cls(Moments.empty(), running, jnp.asarray(gamma, jnp.float32)) if normalize else cls()
 
-    def update(self, reward: Array, done: Array, gamma: float) -> "RewardScaler":
+    def update(self, reward: Array, done: Array, gamma: float) -> "RewardNormalizer":
+        """Take in the steps that follow those seen so far; `reward` and `done` are [time, env]."""
         if self.moments is None or self.running is None:
             return self
         running, sums = self.running.advance(reward, done, gamma)
-        return RewardScaler(self.moments.update(sums), running)
+        return self._replace(moments=self.moments.update(sums), running=running)
 
     def scale(self, reward: Array) -> Array:
+        """Rewards of any shape, as an agent learns from them."""
         return reward if self.moments is None else self.moments.scale(reward)
+
+    def adopt(self, learned: "RewardNormalizer") -> "RewardNormalizer":
+        """What a warm start takes from another run's normaliser: the statistics, unless they are of another return."""
+        _require_alike("normalize_rewards", self.moments, learned.moments)
+        if self.moments is None:
+            return learned
+        is_stale = has_changed(learned.first_gamma, self.first_gamma)
+        moments = jax.tree.map(lambda fresh, kept: jnp.where(is_stale, fresh, kept), self.moments, learned.moments)
+        return RewardNormalizer(moments)
+
+
+def has_changed(recorded: Any, now: Any) -> Array:
+    """Whether a setting differs from the value that a state recorded. An infinite record stands for an unknown one."""
+    return jnp.isfinite(recorded) & (recorded != now)
+
+
+def _require_alike(setting: str, fresh: Any, learned: Any) -> None:
+    was_on = bool(jax.tree.leaves(learned))
+    require(
+        was_on == bool(jax.tree.leaves(fresh)),
+        f"init was learned with {setting}={was_on}, and its networks would mean something else without that.",
+    )

@@ -10,7 +10,10 @@ from jax import Array
 
 
 def td_target(reward: Array, next_value: Array, terminated: Array, gamma: float | Array) -> Array:
-    """The reward, plus the discounted value of what follows unless the episode truly ended (Sutton, 1988)."""
+    """The reward, plus the discounted value of what follows unless the episode truly ended (Sutton, 1988).
+
+    The arguments broadcast against each other. `next_value` is that of the true next observation, even at a time limit.
+    """
     return reward + jnp.where(terminated, 0, gamma * next_value)
 
 
@@ -26,7 +29,7 @@ def backward_sum(terms: Array, carry_over: Array) -> Array:
 
 
 def discounted_returns(reward: Array, done: Array, gamma: float) -> Array:
-    """The discounted sum of the rewards from each step to the end of its episode.
+    """The discounted sum of the rewards from each step to the end of its episode; all are [time, ...].
 
     >>> discounted_returns(jnp.array([-1.0, -1.0, 10.0]), jnp.array([False, False, True]), 0.9).round(4)
     Array([ 6.2,  8. , 10. ], dtype=float32)
@@ -34,10 +37,14 @@ def discounted_returns(reward: Array, done: Array, gamma: float) -> Array:
     return backward_sum(reward, jnp.where(done, 0, gamma))
 
 
-def advantages(
+def gae(
     reward: Array, value: Array, next_value: Array, terminated: Array, truncated: Array, gamma: float, lam: float
 ) -> Array:
-    """Generalised advantage estimates (Schulman et al., 2016). `next_value[t]` is that of the true next state."""
+    """Generalised advantage estimates (Schulman et al., 2016); the arrays and the result are all [time, ...].
+
+    `next_value[t]` is that of the true next observation. A `lam` of 0 trusts the values after one step, and 1 trusts
+    the sampled rewards.
+    """
     chex.assert_equal_shape([reward, value, next_value, terminated, truncated])
     errors = td_target(reward, next_value, terminated, gamma).astype(value.dtype) - value
     return backward_sum(errors, jnp.where(terminated | truncated, 0, gamma * lam))
@@ -46,7 +53,10 @@ def advantages(
 def lambda_returns(
     reward: Array, next_value: Array, terminated: Array, truncated: Array, gamma: float, lam: float
 ) -> Array:
-    """λ-returns, which with each next state's best action value are the targets of Q(λ) (Peng and Williams, 1996)."""
+    """λ-returns, which with each next state's best action value are the targets of Q(λ) (Peng and Williams, 1996).
+
+    The arrays and the result are all [time, ...]. A `lam` of 0 gives one-step targets, and 1 gives sampled returns.
+    """
     chex.assert_equal_shape([reward, next_value, terminated, truncated])
     # Wherever the trace goes on, the next return takes the place of this share of the next value.
     carry_over = jnp.where((terminated | truncated).at[-1].set(True), 0, gamma * lam)

@@ -1,36 +1,37 @@
-"""The parallelised Q-network (Gallici et al., 2025)."""
+"""The parallelised Q-network (Gallici et al., 2025). It imports only public names, so a copy runs anywhere."""
 
-import functools
 from typing import Any, NamedTuple
 
+import jax
 import optax
 from jax import Array
 
-from jaxrl.agents.base import require_space
-from jaxrl.agents.off_policy.dqn import QNetworkPolicy
-from jaxrl.agents.on_policy.base import OnPolicyAgent, OnPolicyState, means
-from jaxrl.core import keys, short_axis, trees
-from jaxrl.core.settings import COUNT, FRACTION, require, setting, static
-from jaxrl.envs.base import Env
-from jaxrl.envs.spaces import Discrete, Space
-from jaxrl.nn.networks import Network
-from jaxrl.rl import losses, returns
-from jaxrl.rl.bootstrap import rollout_values
-from jaxrl.rl.clock import Clock
-from jaxrl.rl.exploration import epsilon_greedy
-from jaxrl.rl.metrics import Metrics, episode_metrics
+import jaxrl
+from jaxrl import COUNT, FRACTION, data, nn, require, rl, setting, static
 
 
-class Sample(NamedTuple):
-    obs: Any
-    action: Array
+class PQNState(NamedTuple):
+    network: nn.Network
+    params: nn.Parameters
+    optimizer: nn.OptimizerState
+    obs_normalizer: rl.ObsNormalizer
+    rewards: rl.Rewards
+    action_space: jaxrl.Space
+    collector: rl.Collector
+
+
+class PQNBatch(NamedTuple):
+    """What the loss learns from: a row for each step."""
+
+    steps: jaxrl.Transition
+    carry: Any
     target: Array
 
 
-class PQN(OnPolicyAgent):
+class PQN(jaxrl.DeepAgent):
     """Q(λ) over many copies at once. Layer normalisation keeps it stable with no replay and no target network."""
 
-    figures = ("q_loss", "mean_q")
+    preset_name = "pqn"
 
     learning_rate: float | optax.Schedule = 1e-3
     learning_rate_decay: float = 1.0
@@ -44,63 +45,96 @@ class PQN(OnPolicyAgent):
     epsilon_start: float = setting(1.0, "First probability of a random action.", FRACTION)
     exploration_fraction: float = setting(0.2, "Share of the run over which ε falls; 0 keeps it at epsilon.", FRACTION)
     layer_norm: bool = static(True, "Normalise each hidden layer, before its nonlinearity.")
+    memory_size: int | None = static(None, "Numbers that a recurrent unit carries; none for no memory.", COUNT)
 
     def validate(self) -> None:
         super().validate()
         self.require_effect(self.exploration_fraction > 0, "with exploration_fraction=0", "epsilon_start")
-        self.require_even(self.minibatches)
+        self.require_even_minibatches(self.minibatches, sequences=self.memory_size is not None)
         require(self.hidden or not self.layer_norm, "layer_norm needs a hidden layer; set it to false.")
 
-    def check(self, env: Env) -> None:
+    def check(self, env: jaxrl.Env) -> None:
         super().check(env)
-        require_space(self, env, "action", Discrete, "PPO takes continuous ones")
+        jaxrl.require_space(self, env, "action", jaxrl.Discrete, "PPO takes the other kinds")
 
-    def first_params(self, key: Array, inputs: Any, actions: Space) -> Any:
-        return self._network(actions).init(key, inputs)
+    def make_network(self, env: jaxrl.Env) -> nn.Network:
+        """A network with the head "q"."""
+        head = nn.Head("q", nn.action_size(env.action_space))
+        return self.make_mlp(head, memory_size=self.memory_size, layer_norm=self.layer_norm)
 
-    def iterate(self, env: Env, state: OnPolicyState, key: Array, clock: Clock) -> tuple[OnPolicyState, Metrics]:
-        rollout_key, shuffle_key = keys.split(key)
-        behaviour = self.policy(state)
+    def init(self, env: jaxrl.Env, key: Array) -> PQNState:
+        params_key, env_key, rewards_key = rl.split(key, 3)
+        network = self.make_network(env)
+        obs_normalizer = rl.ObsNormalizer.create(env.observation_space, self.normalize_obs)
+        params = nn.Parameters.pack(network.init_params(params_key, obs_normalizer.example()))
+        return PQNState(
+            network=network,
+            params=params,
+            optimizer=self.make_optimizer().init(params),
+            obs_normalizer=obs_normalizer,
+            rewards=self.init_rewards(env, rewards_key),
+            action_space=env.action_space,
+            collector=rl.Collector.start(env, env_key, self.num_envs, network.init_carry()),
+        )
+
+    def iterate(self, env: jaxrl.Env, state: PQNState, key: Array, clock: jaxrl.Clock) -> tuple[PQNState, rl.Metrics]:
+        rollout_key, shuffle_key, rewards_key = rl.split(key, 3)
+        state, rollout = self.collect(env, state, rollout_key, clock)
+        state = state._replace(rewards=self.update_rewards(state.rewards, rollout.steps, rewards_key))
+        state, metrics = self.update(state, self.compute_targets(state, rollout), shuffle_key, clock)
+        # Only now, so that the network learns from the very inputs that it acted on.
+        state = state._replace(obs_normalizer=state.obs_normalizer.update(rollout.steps.obs))
+        return state, self.report(state, rollout.steps, metrics, lambda: self.policy(state).features(rollout))
+
+    def collect(self, env: jaxrl.Env, state: PQNState, key: Array, clock: jaxrl.Clock) -> tuple[PQNState, rl.Rollout]:
+        policy, masked = self.policy(state), rl.has_action_mask(env.observation_space)
         epsilon = clock.decay(self.epsilon_start, self.epsilon, self.exploration_fraction)
 
-        def act(obs: Any, key: Array) -> tuple[Array, None]:
-            return epsilon_greedy(key, behaviour.values(obs), epsilon), None
+        def act(carry: Any, obs: Any, key: Array, noise: None) -> tuple[Any, Array, None]:
+            carry, outputs = policy.apply(carry, obs)
+            return carry, rl.epsilon_greedy(key, outputs["q"], epsilon, masked), None
 
-        envs, steps, _ = state.envs.collect(env, rollout_key, self.rollout_steps, act)
-        state = state.after(envs, steps, self.gamma)
+        collector, rollout = state.collector.collect(env, key, self.rollout_steps, act, policy.init())
+        return state._replace(collector=collector), rollout
 
-        _, next_value = rollout_values(lambda obs: short_axis.maximum(self.policy(state).values(obs)), steps)
-        reward = state.rewards.scale(steps.reward)
-        target = returns.lambda_returns(
-            reward, next_value, steps.terminated, steps.truncated, self.gamma, self.q_lambda
+    def compute_targets(self, state: PQNState, rollout: rl.Rollout) -> PQNBatch:
+        """The rollout, as [time, env, ...], with each step's λ-return."""
+        policy, steps = self.policy(state), rollout.steps
+        _, next_q = rl.rollout_values(lambda carry, obs: rl.maximum(policy.apply(carry, obs)[1]["q"]), rollout)
+        reward = self.reward(state.rewards, steps)
+        target = rl.lambda_returns(reward, next_q, steps.terminated, steps.truncated, self.gamma, self.q_lambda)
+        return PQNBatch(steps, rollout.carry, target)
+
+    def update(self, state: PQNState, batch: PQNBatch, key: Array, clock: jaxrl.Clock) -> tuple[PQNState, rl.Metrics]:
+        """One gradient step for each minibatch of each epoch. With memory, a minibatch holds whole sequences."""
+        optimizer, policy = self.make_optimizer(clock), self.policy(state)
+
+        def mean_loss(params: Any, batch: PQNBatch) -> tuple[Array, dict[str, Array]]:
+            outputs = policy.replace(params=params).replay(batch.carry, batch.steps.obs, batch.steps.done)
+            loss, metrics = self.loss(outputs, batch)
+            return loss.mean(), metrics
+
+        def step(learner: tuple[nn.Parameters, nn.OptimizerState], batch: PQNBatch) -> tuple[Any, dict[str, Array]]:
+            gradient, metrics = jax.grad(mean_loss, has_aux=True)(learner[0].tree, batch)
+            return optimizer.step(*learner, gradient), metrics
+
+        (params, optimizer_state), metrics = data.scan_minibatches(
+            step, (state.params, state.optimizer), batch, key, self.epochs, self.minibatches, state.network.has_memory
         )
+        return state._replace(params=params, optimizer=optimizer_state), metrics
 
-        loss, samples = (
-            functools.partial(self.loss, state),
-            trees.merge_leading(Sample(steps.obs, steps.action, target)),
-        )
-        state, figures = self.descend(loss, state, samples, shuffle_key, clock, self.epochs, self.minibatches)
-        return state.having_seen(steps.obs), episode_metrics(steps) | figures
+    def loss(self, outputs: nn.Outputs, batch: PQNBatch) -> tuple[Array, dict[str, Array]]:
+        """The loss of each step under the network's present `outputs`, and metrics for the curves."""
+        q = rl.pick(outputs["q"], batch.steps.action)
+        loss = rl.half_squared_error(q, batch.target)
+        return loss, {"q_loss": loss, "mean_q": q}
 
-    def loss(self, state: OnPolicyState, tree: Any, sample: Sample) -> tuple[Array, Array]:
-        """The mean loss of a minibatch under the parameters in `tree`, and the mean of each of `figures`."""
-        value = short_axis.pick(self._policy(state, tree).values(sample.obs), sample.action)
-        loss = losses.half_squared_error(value, sample.target)
-        return loss.mean(), means(loss, value)
-
-    def policy(self, state: OnPolicyState) -> QNetworkPolicy:
-        return self._policy(state, state.params.tree)
-
-    def _policy(self, state: OnPolicyState, tree: Any) -> QNetworkPolicy:
-        return QNetworkPolicy(
-            observation_space=state.observer.space,
+    def policy(self, state: PQNState) -> jaxrl.QNetworkPolicy:
+        return jaxrl.QNetworkPolicy(
+            observation_space=state.obs_normalizer.space,
             action_space=state.action_space,
-            network=self._network(state.action_space),
-            params=tree,
-            moments=state.observer.moments,
+            network=state.network,
+            params=state.params.tree,
+            moments=state.obs_normalizer.moments,
             epsilon=self.epsilon,
         )
-
-    def _network(self, actions: Space) -> Network:
-        assert isinstance(actions, Discrete)
-        return self.make_network(actions.n, layer_norm=self.layer_norm)

@@ -1,48 +1,60 @@
 """REINFORCE (Williams, 1992)."""
 
-import functools
+from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl.agents.on_policy.actor_critic import ActorCritic
-from jaxrl.agents.on_policy.base import OnPolicyState
-from jaxrl.core import keys, trees
-from jaxrl.core.settings import static
-from jaxrl.envs.base import Env
-from jaxrl.nn.networks import Network
-from jaxrl.rl.clock import Clock
-from jaxrl.rl.metrics import Metrics
+import jaxrl
+from jaxrl import nn, rl, static
+from jaxrl.agents.on_policy.ppo import PPO, PPOBatch, PPOState
 
-CRITIC_FIGURES = ("value_loss", "explained_variance")
+CRITIC_METRICS = ("value_loss", "explained_variance")
 
 
-class Reinforce(ActorCritic):
+class NoCritic(nn.Network):
+    """Values everything at zero, and has no parameters."""
+
+    def init_params(self, key: Array, inputs: Any) -> None:
+        return None
+
+    def __call__(self, params: None, carry: Any, inputs: Any) -> tuple[Any, nn.Outputs]:
+        return carry, {"value": jnp.zeros(len(jax.tree.leaves(inputs)[0]), jnp.float32)}
+
+
+class Reinforce(PPO):
     """Takes one step on each long rollout, weighing every action by the discounted return that followed it.
 
-    Where a time limit or the end of the rollout cuts a return short, the baseline supplies the rest. Without one
-    nothing can, and the return stops there; so let a rollout be about as long as an episode.
+    That is PPO with one pass, one minibatch and a `gae_lambda` of 1, at which an advantage is the return less the
+    baseline. Where a time limit or the end of the rollout cuts a return short, the baseline supplies the rest. Without
+    one nothing can, and the return stops there; so let a rollout be about as long as an episode.
     """
+
+    preset_name = "reinforce"
+
+    epochs: ClassVar[int] = 1  # type: ignore[misc]
+    minibatches: ClassVar[int] = 1  # type: ignore[misc]
+    clip_eps: ClassVar[float] = float("inf")  # type: ignore[misc]
+    gae_lambda: ClassVar[float] = 1.0  # type: ignore[misc]
 
     learning_rate: float | optax.Schedule = 5e-3
     learning_rate_decay: float = 1.0
-    num_envs: int = 4
     rollout_steps: int = 500
     baseline: bool = static(True, "Learn each state's value, and subtract it from the return.")
 
     def validate(self) -> None:
         super().validate()
-        self.require_switch("baseline", "value_coef")
+        self.require_switch("baseline", "value_coef", "shared_torso")
 
-    def critic(self) -> Network | None:
-        return super().critic() if self.baseline else None
+    def make_network(self, env: jaxrl.Env) -> nn.Towers:
+        network = super().make_network(env)
+        return network if self.baseline else nn.Towers(network.networks | {"critic": NoCritic()})
 
-    def iterate(self, env: Env, state: OnPolicyState, key: Array, clock: Clock) -> tuple[OnPolicyState, Metrics]:
-        rollout_key, learn_key = keys.split(key)
-        state, rollout = self.collect(env, state, rollout_key)
-        samples, metrics = self.judge(state, rollout, lam=1.0)  # at 1, an advantage is the return less the baseline
-        loss, samples = functools.partial(self.batch_loss, state), trees.merge_leading(samples)
-        state, figures = self.descend(loss, state, samples, learn_key, clock, epochs=1, minibatches=1)
-        everything = {**metrics, **figures}
-        kept = {name: everything[name] for name in everything if self.baseline or name not in CRITIC_FIGURES}
-        return state.having_seen(samples.obs), kept
+    def iterate(self, env: jaxrl.Env, state: PPOState, key: Array, clock: jaxrl.Clock) -> tuple[PPOState, rl.Metrics]:
+        state, metrics = super().iterate(env, state, key, clock)
+        return state, {name: metrics[name] for name in metrics if self.baseline or name not in CRITIC_METRICS}
+
+    def policy_loss(self, log_prob: Array, batch: PPOBatch) -> tuple[Array, dict[str, Array]]:
+        return rl.policy_gradient(log_prob, batch.advantage), {}

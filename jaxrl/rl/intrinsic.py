@@ -1,0 +1,97 @@
+"""Bonuses that an agent pays itself for exploring."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl.core import keys
+from jaxrl.core.settings import COUNT, NON_NEGATIVE, Settings, setting, static
+from jaxrl.envs.base import Env
+from jaxrl.envs.batch import Transition
+from jaxrl.nn.encoders import Encoder
+from jaxrl.nn.mlp import MLP, Head
+from jaxrl.nn.parameters import Optimizer, OptimizerState, Parameters
+from jaxrl.rl.normalizing import CLIP, Moments, ObsNormalizer, RewardNormalizer
+
+
+class IntrinsicReward(Settings):
+    """The base of what a deep agent takes as `intrinsic=`. A subclass gives `init`, `update` and `bonus`.
+
+    The agent learns from the bonus times its `intrinsic_coef`, on top of the reward. Scores and returns leave it out.
+    """
+
+    def init(self, env: Env, key: Array) -> Any:
+        """The state before any step: a pytree of arrays."""
+        raise NotImplementedError(f"{type(self).__name__} has no init.")
+
+    def update(self, state: Any, steps: Transition, key: Array) -> Any:
+        """The state after the transitions [batch, ...] that an iteration has just collected."""
+        raise NotImplementedError(f"{type(self).__name__} has no update.")
+
+    def bonus(self, state: Any, obs: Any, action: Array, next_obs: Any) -> Array:
+        """The bonus [batch] for each transition. An agent with replay asks again whenever it replays one."""
+        raise NotImplementedError(f"{type(self).__name__} has no bonus.")
+
+
+class Rewards(NamedTuple):
+    """The part of an agent's state that turns transitions into the rewards that it learns from."""
+
+    normalizer: RewardNormalizer
+    intrinsic: Any  # the state of its IntrinsicReward; None without one
+
+    def adopt(self, learned: "Rewards") -> "Rewards":
+        """What a warm start takes from another run. A bonus may be added or dropped."""
+        return learned._replace(intrinsic=None) if self.intrinsic is None else learned
+
+
+class RNDState(NamedTuple):
+    obs_normalizer: ObsNormalizer
+    target: Parameters
+    predictor: Parameters
+    optimizer: OptimizerState
+    errors: Moments
+
+
+class RND(IntrinsicReward):
+    """Random network distillation (Burda et al., 2019): a bonus for reaching observations unlike those seen so far.
+
+    A predictor learns to copy a fixed random network on each iteration's observations. The bonus is its squared error,
+    divided by the root mean square of all its errors so far, so it starts near 1 and fades where the agent has been.
+    """
+
+    learning_rate: float = setting(1e-3, "Step size of the predictor, which steps once in an iteration.", NON_NEGATIVE)
+    hidden: tuple[int, ...] = static((64,), "Width of each hidden layer of both networks.", COUNT)
+    outputs: int = static(32, "Numbers that the predictor must match.", COUNT)
+    network: Encoder | None = static(None, "A ConvTorso or Flax module to go ahead of the hidden layers.")
+
+    def init(self, env: Env, key: Array) -> RNDState:
+        normalizer = ObsNormalizer.create(env.observation_space, normalize=True)
+        target, predictor = (Parameters.pack(self._mlp.init_params(k, normalizer.example())) for k in keys.split(key))
+        return RNDState(normalizer, target, predictor, Optimizer(self.learning_rate).init(predictor), Moments.empty())
+
+    def update(self, state: RNDState, steps: Transition, key: Array) -> RNDState:
+        state = state._replace(obs_normalizer=state.obs_normalizer.update(steps.next_obs))
+
+        def loss(predictor: Any) -> tuple[Array, Array]:
+            errors = self._errors(state, predictor, steps.next_obs)
+            return errors.mean(), errors
+
+        gradient, errors = jax.grad(loss, has_aux=True)(state.predictor.tree)
+        predictor, optimizer = Optimizer(self.learning_rate).step(state.predictor, state.optimizer, gradient)
+        return state._replace(predictor=predictor, optimizer=optimizer, errors=state.errors.update(errors))
+
+    def bonus(self, state: RNDState, obs: Any, action: Array, next_obs: Any) -> Array:
+        typical = jax.lax.rsqrt(state.errors.mean**2 + state.errors.variance + 1e-12)
+        return jnp.minimum(self._errors(state, state.predictor.tree, next_obs) * typical, CLIP)
+
+    @property
+    def _mlp(self) -> MLP:
+        heads = (Head("embedding", self.outputs),)
+        return MLP(heads=heads, hidden=self.hidden, activation="relu", encoder=self.network)
+
+    def _errors(self, state: RNDState, predictor: Any, obs: Any) -> Array:
+        inputs = state.obs_normalizer.encode(obs)
+        predicted, target = (self._mlp(own, (), inputs)[1]["embedding"] for own in (predictor, state.target.tree))
+        return jnp.mean((predicted - target) ** 2, axis=1)
