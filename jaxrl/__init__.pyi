@@ -11,14 +11,6 @@ from .agents.network_policies import DeterministicPolicy as DeterministicPolicy
 from .agents.network_policies import NetworkPolicy as NetworkPolicy
 from .agents.network_policies import QNetworkPolicy as QNetworkPolicy
 from .agents.network_policies import SquashedPolicy as SquashedPolicy
-from .core.settings import COUNT as COUNT
-from .core.settings import COUNT_OR_ZERO as COUNT_OR_ZERO
-from .core.settings import FRACTION as FRACTION
-from .core.settings import NON_NEGATIVE as NON_NEGATIVE
-from .core.settings import POSITIVE as POSITIVE
-from .core.settings import POSITIVE_FRACTION as POSITIVE_FRACTION
-from .rl.intrinsic import RND as RND
-from .agents.policies import ValuePolicy as ValuePolicy
 from .agents.off_policy.dqn import DQN as DQN
 from .agents.off_policy.rainbow import Rainbow as Rainbow
 from .agents.off_policy.sac import SAC as SAC
@@ -30,6 +22,7 @@ from .agents.on_policy.recurrent_ppo import RecurrentPPO as RecurrentPPO
 from .agents.on_policy.reinforce import Reinforce as Reinforce
 from .agents.policies import Policy as Policy
 from .agents.policies import TablePolicy as TablePolicy
+from .agents.policies import ValuePolicy as ValuePolicy
 from .agents.registry import load_policy as load_policy
 from .agents.registry import preset as preset
 from .agents.registry import preset_steps as preset_steps
@@ -44,6 +37,12 @@ from .benchmarking.throughput import Throughput as Throughput
 from .benchmarking.timing import bench as bench
 from .core.errors import InputError as InputError
 from .core.keys import standard_key as standard_key
+from .core.settings import COUNT as COUNT
+from .core.settings import COUNT_OR_ZERO as COUNT_OR_ZERO
+from .core.settings import FRACTION as FRACTION
+from .core.settings import NON_NEGATIVE as NON_NEGATIVE
+from .core.settings import POSITIVE as POSITIVE
+from .core.settings import POSITIVE_FRACTION as POSITIVE_FRACTION
 from .core.settings import Range as Range
 from .core.settings import Settings as Settings
 from .core.settings import require as require
@@ -91,6 +90,7 @@ from .planning.solve import Solution as Solution
 from .planning.solve import policy_values as policy_values
 from .planning.solve import solve as solve
 from .rl.clock import Clock as Clock
+from .rl.intrinsic import RND as RND
 from .rl.metrics import Mean as Mean
 from .rl.metrics import episode_metrics as episode_metrics
 from .search.space import choice as choice

@@ -173,5 +173,7 @@ class DeepAgent(Agent):
         own = {} if self.metrics is None else self.metrics(state, features())
         require(isinstance(own, Mapping), f"metrics must return a dictionary of numbers, not {type(own).__name__}.")
         taken = sorted(own.keys() & curves.keys())
-        require(not taken, f"metrics returns {', '.join(taken)}, which {type(self).__name__} reports itself; rename it.")
+        require(
+            not taken, f"metrics returns {', '.join(taken)}, which the agent reports itself; rename it."
+        )
         return curves | dict(own)

@@ -5,4 +5,15 @@ from jaxrl.data.priorities import Priorities, importance_weights, priority_of
 from jaxrl.data.replay import Cursor, Experience, Replay, ReplayBatch
 from jaxrl.data.replay_settings import ReplaySettings
 
-__all__ = ['permutation', 'scan_minibatches', 'Priorities', 'importance_weights', 'priority_of', 'Cursor', 'Experience', 'Replay', 'ReplayBatch', 'ReplaySettings']
+__all__ = [
+    "Cursor",
+    "Experience",
+    "Priorities",
+    "Replay",
+    "ReplayBatch",
+    "ReplaySettings",
+    "importance_weights",
+    "permutation",
+    "priority_of",
+    "scan_minibatches",
+]

@@ -7,7 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core.settings import COUNT, COUNT_OR_ZERO, FRACTION, INT32_MAX, POSITIVE_FRACTION, Range, Settings, require, setting, static
+from jaxrl.core.settings import (
+    COUNT,
+    COUNT_OR_ZERO,
+    FRACTION,
+    INT32_MAX,
+    POSITIVE_FRACTION,
+    Range,
+    Settings,
+    require,
+    setting,
+    static,
+)
 from jaxrl.data.priorities import importance_weights, priority_of
 from jaxrl.data.replay import Cursor, Experience, Replay, ReplayBatch, Reward, stored_reward
 from jaxrl.envs.base import Env

@@ -7,7 +7,9 @@ import jax
 import numpy as np
 
 from jaxrl.core.errors import InputError
+from jaxrl.core.packing import Packed
 from jaxrl.storage.files import Arrays
+from jaxrl.storage.migrations import upgrade_state
 
 
 def to_arrays(tree: Any) -> Arrays:
@@ -20,6 +22,7 @@ def to_arrays(tree: Any) -> Arrays:
 
 def from_arrays(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
     """The pytree that `to_arrays` took apart, given one with the same structure."""
+    arrays = upgrade(arrays, like)
 
     def fetch(path: Any, leaf: Any) -> Any:
         if _name(path) not in arrays:
@@ -28,6 +31,12 @@ def from_arrays(arrays: Mapping[str, np.ndarray], like: Any) -> Any:
         return jax.random.wrap_key_data(jax.numpy.asarray(array), dtype=leaf.dtype) if _is_key(leaf) else array
 
     return jax.tree.map_with_path(fetch, like)
+
+
+def upgrade(arrays: Mapping[str, np.ndarray], like: Any) -> Arrays:
+    """The arrays of a pytree like this one as `to_arrays` names them now, whichever version stored them."""
+    parts = jax.tree.leaves_with_path(like, is_leaf=lambda part: isinstance(part, Packed))
+    return upgrade_state(arrays, {_name(path): part for path, part in parts})
 
 
 def _name(path: Any) -> str:
