@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 import jaxrl
-from jaxrl.data.replay import Batch
-from jaxrl.nn.parameters import Parameters
+from jaxrl.data import ReplayBatch
+from jaxrl.nn import Parameters
 from tests import probes
 
 KEY = jax.random.key(0)
@@ -34,8 +34,4 @@ pack = jax.jit(Parameters.pack)
 def from_0_to_1(action, reward, discount):
     """A step from state 0 to state 1, twice: the second terminates."""
     action, reward = np.array([action] * 2), np.float32([reward] * 2)
-    return Batch(np.int32([0, 0]), action, reward, np.int32([1, 1]), np.array([False, True]), discount)
-
-
-def fit_batch(agent, state, batch, key=KEY):
-    return jax.jit(type(agent).fit)(agent, state.params.tree, state, batch, key)
+    return ReplayBatch(np.int32([0, 0]), action, reward, np.int32([1, 1]), np.array([False, True]), discount, STATES)

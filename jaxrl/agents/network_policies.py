@@ -10,11 +10,12 @@ from jaxrl.agents.policies import Policy, ValuePolicy
 from jaxrl.core import short_axis, trees
 from jaxrl.core.compiling import materialize
 from jaxrl.core.settings import require, static
+from jaxrl.envs.batch import Transition
 from jaxrl.envs.masks import action_mask
 from jaxrl.envs.spaces import Box
 from jaxrl.nn.activations import tanh
 from jaxrl.nn.distributions import Distribution, Gaussian, action_size, make_distribution
-from jaxrl.nn.networks import Network, Outputs
+from jaxrl.nn.networks import Network, Outputs, split_time
 from jaxrl.rl.action_noise import as_uniform
 from jaxrl.rl.atoms import Atoms
 from jaxrl.rl.collecting import Act, Rollout
@@ -44,12 +45,17 @@ class NetworkPolicy(Policy):
         require(not self.network.has_memory, "This policy has memory: call policy.init(), then policy.apply.")
         return self.apply(self.init(), obs)[1]
 
-    def replay(self, carry: Any, obs: Any, done: Array) -> Outputs:
-        """The outputs for recorded steps: single ones [batch], or sequences [time, batch] from their first carry."""
-        if done.ndim == 1:
-            return self.apply(carry, obs)[1]
-        first = jax.tree.map(lambda leaf: leaf[0], carry)
-        return self.interpret(self.network.unroll(self.params, first, self._inputs(obs), done), obs)
+    def replay(self, carry: Any, steps: Transition, rollout_steps: int) -> Outputs:
+        """The outputs [sample, ...] for a minibatch from `data.scan_minibatches`, and the carries recorded with it.
+
+        With memory, those are sequences of `rollout_steps`, which run again from the first carry of each.
+        """
+        if not self.network.has_memory:
+            return self.apply(carry, steps.obs)[1]
+        shape = rollout_steps, len(steps.done) // rollout_steps
+        carry, inputs, done = split_time((carry, self._inputs(steps.obs), steps.done), shape)
+        outputs = self.network.unroll(self.params, trees.take(carry, 0), inputs, done)
+        return self.interpret(trees.merge_leading(outputs), steps.obs)
 
     def features(self, rollout: Rollout) -> dict[str, Array]:
         """The activations of each hidden layer, [time * env, unit], on the observations of a rollout."""

@@ -48,9 +48,9 @@ def scan_minibatches(
 ) -> tuple[Carry, dict[str, Array]]:
     """`carry, metrics = update(carry, minibatch)` for each minibatch of each epoch; and the metrics' means.
 
-    `batch` is a pytree of arrays [time, env, ...], which is shuffled anew for each epoch. A minibatch holds single
-    steps, as [sample, ...], or with `sequences` the whole rollouts of some copies, as [time, env, ...]. Arrays that
-    `update` never reads cost nothing.
+    `batch` is a pytree of arrays [time, env, ...], which is shuffled anew for each epoch. A minibatch is
+    [sample, ...]: any steps, or with `sequences` the whole rollouts of some copies, one time step after another.
+    Arrays that `update` never reads cost nothing.
     """
     batch, axis = (batch, 1) if sequences else (trees.merge_leading(batch), 0)
     leaves, structure = jax.tree.flatten(batch)
@@ -58,7 +58,7 @@ def scan_minibatches(
     require(size % minibatches == 0, f"{size} samples or sequences do not divide into {minibatches} minibatches.")
 
     def with_means(carry: Carry, leaves: list[Array]) -> tuple[Carry, Means]:
-        carry, metrics = update(carry, structure.unflatten(leaves))
+        carry, metrics = update(carry, structure.unflatten(trees.merge_leading(leaves) if sequences else leaves))
         return carry, Means.of(metrics)
 
     def one_minibatch(leaf: Array) -> jax.ShapeDtypeStruct:

@@ -6,7 +6,7 @@ import pytest
 import jaxrl
 from tests import probes
 from tests.agents.tasks import SHORTEST_ROUTE, SMALL_GRID, scores
-from tests.off_policy import KEY, STATES, blank_state, fit_batch, fit_probe, from_0_to_1, linear, pack
+from tests.off_policy import KEY, STATES, blank_state, fit_probe, from_0_to_1, linear, pack
 
 SMALL = {"hidden": (16,), "num_envs": 4, "batch_size": 32, "buffer_size": 400, "learning_starts": 40, "gamma": 0.9}
 QUICK = SMALL | {"learning_rate": 0.02, "learning_rate_decay": 1.0, "target_period": 10, "epsilon": 0.5}
@@ -20,6 +20,11 @@ def tables(agent, online, target):
     return blank_state(agent, probes.OneReward())._replace(params=pack(linear(*online)), target=pack(linear(*target)))
 
 
+@jax.jit
+def td_metrics(agent, state, batch):
+    return agent.td_loss(agent.policy(state), agent.model(state, state.target.tree), batch)[1]
+
+
 @pytest.mark.parametrize(
     ("settings", "targets"),
     [
@@ -30,9 +35,9 @@ def tables(agent, online, target):
 )
 def test_loss_by_hand(settings, targets):
     agent = jaxrl.DQN(hidden=(), **settings)
-    fit = fit_batch(agent, tables(agent, [[0, 2], [4, 3]], [[0, 0], [10, 20]]), from_0_to_1(1, 1, 0.5))
-    np.testing.assert_allclose(fit.error, 2 - np.array(targets))
-    np.testing.assert_allclose(fit.loss, 0.5 * (2 - np.array(targets)) ** 2)
+    metrics = td_metrics(agent, tables(agent, [[0, 2], [4, 3]], [[0, 0], [10, 20]]), from_0_to_1(1, 1, 0.5))
+    np.testing.assert_allclose(metrics["td_error"], 2 - np.array(targets))
+    np.testing.assert_allclose(metrics["q_loss"], 0.5 * (2 - np.array(targets)) ** 2)
 
 
 def test_dueling_adds_centred_advantages_to_the_value():
@@ -45,10 +50,10 @@ def test_distributional_loss_by_hand():
     agent = jaxrl.DQN(hidden=(), distributional=True, atoms=3, value_min=-2, value_max=2)
     flat, high, low = [1 / 3] * 3, [0.25, 0.25, 0.5], [0.5, 0.25, 0.25]
     online, target = np.log([flat + high, high + low]), np.log([flat + flat, [0.2, 0.3, 0.5, 0.1, 0.1, 0.8]])
-    fit = fit_batch(agent, tables(agent, online, target), from_0_to_1(1, 1, 0.5))
+    metrics = td_metrics(agent, tables(agent, online, target), from_0_to_1(1, 1, 0.5))
     # Action 0's atoms move to 0, 1 and 2, which gives (0, 0.35, 0.65). At the end, a return of 1 gives (0, 0.5, 0.5).
-    np.testing.assert_allclose(fit.loss, [0.35 * np.log(1.4) + 0.65 * np.log(1.3), 0.5 * np.log(2)], rtol=1e-5)
-    np.testing.assert_allclose(fit.value, 0.5, rtol=1e-5)
+    np.testing.assert_allclose(metrics["q_loss"], [0.35 * np.log(1.4) + 0.65 * np.log(1.3), 0.5 * np.log(2)], rtol=1e-5)
+    np.testing.assert_allclose(metrics["mean_q"], 0.5, rtol=1e-5)
 
 
 def test_atoms_span_the_returns_of_unit_rewards_by_default():
@@ -88,7 +93,7 @@ def test_noise_explores_without_epsilon_and_the_greedy_policy_has_none():
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.9])
-def test_correlated_luck_makes_actions_last_but_no_more_common(correlation):
+def test_correlated_noise_makes_actions_last_but_no_more_common(correlation):
     agent = AGENTS["dqn"].replace(num_envs=200, buffer_size=40_000, learning_rate=0, noise_correlation=correlation)
     state, _ = fit_probe(agent.replace(exploration_fraction=0, epsilon=1), probes.Endless, 40_000)
     action = np.asarray(state.replay.slots.unpack().action)

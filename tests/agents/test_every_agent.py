@@ -30,7 +30,8 @@ VARIANTS = {
     "ucb": ("q-learning", {"exploration": "ucb"}),
     "traces": ("sarsa", {"td_lambda": 0.5, "visit_decay": 0.5, "exploration_fraction": 0.5}),
     "correlated": ("a2c", {"noise_correlation": 0.5}),
-    "correlated-luck": ("dqn", {"noise_correlation": 0.5}),
+    "correlated-epsilon": ("dqn", {"noise_correlation": 0.5}),
+    "intrinsic": ("pqn", {"intrinsic": jaxrl.RND(hidden=(4,), outputs=2)}),
 }
 STEPS = 1024
 
@@ -102,7 +103,7 @@ def checking_keys(monkeypatch):
         yield
 
 
-@pytest.mark.parametrize("name", [*AGENTS, "correlated", "correlated-luck"])
+@pytest.mark.parametrize("name", [*AGENTS, "correlated", "correlated-epsilon", "intrinsic"])
 def test_no_key_is_reused_and_64_bit_mode_changes_no_type(name, checking_keys):
     with jax.enable_x64(True):
         before, after = jax.jit(one_iteration(*small(name))).trace(0).out_info
@@ -119,7 +120,7 @@ def test_the_check_for_reuse_sees_these_keys(use, checking_keys):
 def test_the_reward_normaliser_forgets_its_return_at_a_time_limit(name):
     agent, _ = small(name, normalize_rewards=True, gamma=0.99, rollout_steps=4)
     iterate = one_iteration(agent, probes.Endless(max_steps=2, continuous=name == "td3"))
-    moments = jax.jit(lambda: iterate(0)[1].rewards.moments, compiler_options=UNOPTIMISED)()
+    moments = jax.jit(lambda: iterate(0)[1].rewards.normalizer.moments, compiler_options=UNOPTIMISED)()
     assert moments.mean == pytest.approx(np.mean([1, 1.99, 1, 1.99]))
 
 
@@ -141,6 +142,7 @@ def test_a_run_interrupted_halfway_resumes_bit_for_bit_and_its_policy_survives_a
 UNSET = {
     **{"network": nn.Dense(5), "optimizer": optax.sgd, "target_policy": np.ones(16, int), "value_min": 2.0},
     **{"value_max": 0.5, "visit_decay": 0.5, "td_lambda": 0.5, "noise_correlation": 0.5},
+    **{"intrinsic": jaxrl.RND(), "memory_size": 3},
 }
 CHOSEN = {"max_grad_norm": 1e-6, "clip_eps": 1e-3, "target_noise_clip": 0.01, "initial_value": 5.0}
 
@@ -149,6 +151,8 @@ def another_value(agent, field):
     value = getattr(agent, field.name)
     if value is None:
         return UNSET[field.name]
+    if isinstance(value, jaxrl.RND):
+        return value.replace(learning_rate=0.1)
     if isinstance(value, bool):
         return not value
     if isinstance(value, str):
@@ -159,7 +163,7 @@ def another_value(agent, field):
 def accepted_changes(agent, env):
     """Another value for each setting that is not refused as useless: the traced ones, and those that compile anew."""
     traced, static = {}, {}
-    for name in sorted(agent.fields.keys() - {"precision"}):  # a CPU has only one
+    for name in sorted(agent.fields.keys() - {"precision", "metrics"}):  # a CPU has one; the other only observes
         value = another_value(agent, agent.fields[name])
         try:
             (changed := agent.replace(**{name: value})).check(env)
@@ -172,7 +176,7 @@ def accepted_changes(agent, env):
 
 def test_each_setting_is_accepted_by_some_agent_below():
     accepted = {setting for name in (*AGENTS, *VARIANTS) for part in accepted_changes(*small(name)) for setting in part}
-    assert {setting for kind in AGENTS.values() for setting in kind.fields} - accepted == {"precision"}
+    assert {setting for kind in AGENTS.values() for setting in kind.fields} - accepted == {"precision", "metrics"}
 
 
 @pytest.mark.parametrize("name", [*AGENTS, *VARIANTS])

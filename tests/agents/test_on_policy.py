@@ -2,6 +2,7 @@
 
 import functools
 import math
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,8 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.agents.on_policy import pqn
-from jaxrl.agents.on_policy.actor_critic import Prediction, Sample
-from jaxrl.core import keys
-from jaxrl.nn.distributions import Categorical
+from jaxrl import nn
+from jaxrl.core import keys, trees
 from tests import probes
 from tests.agents.tasks import SHORTEST_ROUTE, SMALL_GRID, scores
 
@@ -42,10 +41,11 @@ def values_along(agent, state, observations):
     """The agent's value of each observation of one episode."""
     if isinstance(agent, jaxrl.PQN):
         return agent.policy(state).values(observations).max(axis=1)
-    memory, values = jax.tree.map(lambda leaf: leaf[None], agent.first_memory(state.action_space, KEY)), []
+    model, values = agent.model(state), []
+    carry = trees.repeat(model.init(), 1)
     for obs in observations[:, None]:
-        values.append(agent.value(state.params.tree, state, obs, memory)[0])
-        memory, _ = agent.perceive(state.params.tree, state, obs, memory)
+        carry, outputs = model.apply(carry, obs)
+        values.append(outputs["value"][0])
     return jnp.stack(values)
 
 
@@ -96,26 +96,27 @@ ENTROPY = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
 @pytest.mark.parametrize(
     ("kind", "policy_loss", "more"),
     [
-        (jaxrl.A2C, (-2 * math.log(0.75) + math.log(0.25)) / 2, []),
-        (jaxrl.Reinforce, (-2 * math.log(0.75) + math.log(0.25)) / 2, []),
-        (jaxrl.PPO, (-2 * 1.2 + 1) / 2, [(0.5 - math.log(1.5)) / 2, 0.5]),
+        (jaxrl.A2C, (-2 * math.log(0.75) + math.log(0.25)) / 2, {}),
+        (jaxrl.Reinforce, (-2 * math.log(0.75) + math.log(0.25)) / 2, {}),
+        (jaxrl.PPO, (-2 * 1.2 + 1) / 2, {"approx_kl": (0.5 - math.log(1.5)) / 2, "clip_fraction": 0.5}),
     ],
 )
 def test_policy_gradient_losses(kind, policy_loss, more):
     # The first action's probability went from 1/2 to 3/4, and the second's stayed at 1/4.
-    prediction = Prediction(Categorical(jnp.log(jnp.array([[0.75, 0.25]] * 2))), value=jnp.array([1.0, 2.0]))
-    sample = Sample(None, jnp.arange(2), jnp.log(jnp.array([0.5, 0.25])), jnp.array([2.0, -1]), jnp.array([4.0, 1]))
-    loss, figures = jax.jit(kind.loss)(kind(value_coef=0.4, entropy_coef=0.1), prediction, sample)
-    assert loss == pytest.approx(policy_loss + 0.4 * 2.5 - 0.1 * ENTROPY, rel=1e-5)
-    np.testing.assert_allclose(figures, [policy_loss, 2.5, ENTROPY, *more], rtol=1e-5)
+    outputs = {"distribution": nn.Categorical(jnp.log(jnp.array([[0.75, 0.25]] * 2))), "value": jnp.array([1.0, 2.0])}
+    batch = SimpleNamespace(
+        action=jnp.arange(2), log_prob=np.log([0.5, 0.25]), advantage=np.array([2, -1]), target=np.array([4, 1])
+    )
+    loss, metrics = jax.jit(lambda: kind(value_coef=0.4, entropy_coef=0.1).loss(outputs, batch))()
+    assert loss.mean() == pytest.approx(policy_loss + 0.4 * 2.5 - 0.1 * ENTROPY, rel=1e-5)
+    expected = {"policy_loss": policy_loss, "value_loss": 2.5, "entropy": ENTROPY, **more}
+    assert {name: float(values.mean()) for name, values in metrics.items()} == pytest.approx(expected, rel=1e-5)
 
 
 def test_pqn_loss():
-    agent = jaxrl.PQN(hidden=(), layer_norm=False)
-    state = jax.eval_shape(agent.init, probes.Matching(), KEY)
-    table = {"layers": [{"kernel": jnp.array([[1.0, 2], [3, 4]]), "bias": jnp.zeros(2)}]}
-    loss, figures = agent.loss(state, table, pqn.Sample(jnp.arange(2), jnp.array([1, 0]), jnp.array([5.0, 5])))
-    np.testing.assert_allclose([loss, *figures], [3.25, 3.25, 2.5])
+    batch = SimpleNamespace(steps=SimpleNamespace(action=jnp.array([1, 0])), target=jnp.array([5.0, 5]))
+    loss, metrics = jaxrl.PQN().loss({"q": jnp.array([[1.0, 2], [3, 4]])}, batch)
+    np.testing.assert_allclose([loss, metrics["q_loss"], metrics["mean_q"]], [[4.5, 2], [4.5, 2], [2, 3]])
 
 
 class Constant(probes.OneReward):
@@ -143,7 +144,7 @@ def test_learning_sees_the_inputs_that_acting_saw_while_the_statistics_move():
         state = agent.init(env, init_key)
         state = state._replace(params=state.params.replace(vector=100 * state.params.vector))  # a decided policy
         state, metrics = agent.iterate(env, state, key, jaxrl.Clock(0, 1))
-        return metrics["approx_kl"], state.observer.moments.samples
+        return metrics["approx_kl"], state.obs_normalizer.moments.samples
 
     assert divergence(keys.seed_key(0)) == pytest.approx((0, agent.steps_per_iteration), abs=1e-6)
 
@@ -155,7 +156,8 @@ def test_correlated_noise_is_standard_normal_and_starts_afresh_with_each_episode
     @jax.jit
     def two_rollouts(key):
         state, first = agent.collect(env, agent.init(env, keys.split(key, 3)[0]), keys.split(key, 3)[1])
-        return jnp.concatenate([first.draw, agent.collect(env, state, keys.split(key, 3)[2])[1].draw])[..., 0]
+        _, second = agent.collect(env, state, keys.split(key, 3)[2])
+        return jnp.concatenate([first.extras["action"], second.extras["action"]])[..., 0]
 
     draws = np.asarray(two_rollouts(keys.seed_key(0)))
     np.testing.assert_allclose(draws.std(axis=1), 1, atol=0.05)
@@ -174,6 +176,10 @@ def test_correlated_noise_is_standard_normal_and_starts_afresh_with_each_episode
         (lambda: jaxrl.PQN(hidden=()), "CartPole-v1", "layer_norm needs a hidden layer"),
         (lambda: jaxrl.A2C(num_envs=1, rollout_steps=1), "CartPole-v1", "normalize_advantages"),
         (lambda: jaxrl.A2C(hidden=(), activation="relu"), "CartPole-v1", "activation has no effect"),
+        (lambda: jaxrl.PQN(memory_size=4, num_envs=4), "CartPole-v1", "whole sequences"),
+        (lambda: jaxrl.A2C(epochs=2), "CartPole-v1", "Unknown A2C setting 'epochs'"),
+        (lambda: jaxrl.PPO(hidden=(), shared_torso=True), "CartPole-v1", "shared_torso has no effect"),
+        (lambda: jaxrl.Reinforce(baseline=False, shared_torso=True), "CartPole-v1", "shared_torso has no effect"),
         (jaxrl.PQN, "Pendulum-v1", "PQN needs Discrete actions"),
     ],
 )

@@ -122,7 +122,7 @@ def test_their_policies_load_with_the_agent(swept, tmp_path):
     result.policy().save(path := tmp_path / "policy.safetensors")
     policy = jaxrl.load_policy(path, like=make())
     np.testing.assert_array_equal(policy(OBS), RIGHT_ACTIONS)
-    np.testing.assert_array_equal(policy.outputs(OBS), result.policy().outputs(OBS))
+    np.testing.assert_array_equal(*(jax.tree.leaves(one.outputs(OBS))[-1] for one in (policy, result.policy())))
     for like in (None, make(width=9)):
         with pytest.raises(jaxrl.InputError, match="like="):
             jaxrl.load_policy(path, like=like)

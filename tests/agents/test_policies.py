@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.agents.policies import ActorPolicy
-from jaxrl.nn.networks import Network
+from jaxrl import nn
 from tests.compiles import counting_compiles
 
 SPACES = {"observation_space": jaxrl.Discrete(3), "action_space": jaxrl.Discrete(2)}
@@ -48,10 +47,10 @@ def test_policies_of_one_shape_share_a_program():
 
 
 def test_continuous_actions_are_stretched_over_their_bounds_and_clipped():
-    policy = ActorPolicy(
+    policy = jaxrl.ActorPolicy(
         observation_space=jaxrl.Box(-9, 9, (1,)),
         action_space=jaxrl.Box(10, 20, (1,)),
-        network=Network(outputs=1, hidden=()),
+        network=nn.MLP(heads=[nn.Head("policy", 1)], hidden=()),
         params={"layers": [{"kernel": np.float32([[1]]), "bias": np.float32([0])}]},
         log_std=np.float32([0]),
     )

@@ -1,17 +1,20 @@
 """SAC and TD3."""
 
+import functools
 import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jaxrl
+from jaxrl import rl
 from tests import probes
 from tests.agents.tasks import scores
-from tests.off_policy import KEY, STATES, blank_state, fit_batch, fit_probe, from_0_to_1, linear, pack
+from tests.off_policy import KEY, STATES, blank_state, fit_probe, linear, pack
 
 QUICK = {"hidden": (16,), "num_envs": 4, "batch_size": 32, "buffer_size": 800, "learning_starts": 200, "gamma": 0.9}
 QUICK |= {"learning_rate": 0.01, "learning_rate_decay": 1.0, "tau": 0.1}
@@ -30,37 +33,42 @@ def critics(*pairs):
 def by_hand(agent, actor, actor_target=None):
     state = blank_state(agent, ENV)
     return state._replace(
-        params=critics((1, 0, 2), (5, 0, -2)),
-        target=critics((0, 10, 4), (0, 20, 4)),
+        critics=state.critics._replace(params=critics((1, 0, 2), (5, 0, -2)), target=critics((0, 10, 4), (0, 20, 4))),
         actor=state.actor._replace(params=pack(actor), target=actor_target and pack(actor_target)),
     )
 
 
-def actor_loss(agent, state, count=1):
-    loss = jax.jit(jax.grad(type(agent).actor_loss, argnums=1, has_aux=True))
-    return loss(agent, state.actor.params.tree, state, np.zeros(count, np.int32), KEY)
+@functools.partial(jax.jit, static_argnums=2)
+def actor_gradient(agent, state, count=1):
+    """One step of plain descent at a rate of 1 takes the gradient off the parameters."""
+    agent = agent.replace(optimizer=optax.sgd, learning_rate=1, max_grad_norm=None, learning_starts=0)
+    state = state._replace(actor=state.actor._replace(optimizer=agent.make_optimizer().init(state.actor.params)))
+    after, metrics = agent.update_actor(state, KEY, np.zeros(count, np.int32), jaxrl.Clock(0, 1))
+    return jax.tree.map(jnp.subtract, state.actor.params.tree, after.actor.params.tree), metrics
 
 
 def test_td3_critic_loss_by_hand():
     agent = jaxrl.TD3(hidden=(), target_noise=0)
     state = by_hand(agent, linear([0], [-3]), linear([0], [math.atanh(0.5)]))
-    fit = fit_batch(agent, state, from_0_to_1(np.float32([0.5]), 1, 0.5))
     # The critics say 2 and 4. The target actor takes 0.5, so the targets are 1 + min(12, 22) / 2 = 7, and 1.
-    np.testing.assert_allclose(fit.loss, [(25 + 9) / 4, (1 + 9) / 4], rtol=1e-5)
-    np.testing.assert_allclose(fit.error, [4, 2], rtol=1e-5)
+    q = agent.critic_outputs(state, state.critics.params.tree, np.int32([0, 0]), np.full((2, 1), 0.5))["q"]
+    target = rl.td_target(1, jax.jit(jaxrl.TD3.next_q)(agent, state, np.int32([1, 1]), KEY), STATES == 1, 0.5)
+    loss, metrics = rl.twin_td_loss(q, target)
+    np.testing.assert_allclose(loss, [(25 + 9) / 4, (1 + 9) / 4], rtol=1e-5)
+    np.testing.assert_allclose(metrics["td_error"], [4, 2], rtol=1e-5)
 
 
 def test_td3_clips_the_target_noise_and_then_the_action():
     agent = jaxrl.TD3(hidden=(), target_noise=1e6, target_noise_clip=0.75)
     state = by_hand(agent, linear([0], [0]), linear([0], [math.atanh(0.5)]))
-    values = jax.jit(jaxrl.TD3.next_value)(agent, state, np.ones(64, np.int32), KEY)
+    values = jax.jit(jaxrl.TD3.next_q)(agent, state, np.ones(64, np.int32), KEY)
     assert set(np.round(np.asarray(values), 3)) == {10 + 4 * -0.25, 10 + 4 * 1}
 
 
 def test_td3_actor_climbs_the_first_critic():
     agent = jaxrl.TD3(hidden=())
-    gradient, figures = actor_loss(agent, by_hand(agent, linear([math.atanh(0.5)], [0])))
-    assert figures["policy_loss"] == pytest.approx(-2)
+    gradient, metrics = actor_gradient(agent, by_hand(agent, linear([math.atanh(0.5)], [0])))
+    assert metrics["policy_loss"] == pytest.approx(-2)
     assert gradient["layers"][0]["bias"][0] == pytest.approx(-2 * (1 - 0.5**2), rel=1e-5)
 
 
@@ -81,16 +89,17 @@ def test_sac_losses_by_hand():
     # So narrow a Gaussian takes 0.6, with the entropy of N(0, e^-8) plus the log of tanh's slope there.
     agent, row = jaxrl.SAC(hidden=(), temperature=2), [math.atanh(0.6), -8]
     state, entropy = by_hand(agent, soft_actor(row, row)), -8 + 0.5 * math.log(math.tau * math.e) + math.log(0.64)
-    values = jax.jit(jaxrl.SAC.next_value)(agent, state, np.ones(20_000, np.int32), KEY)
+    soft_value, obs = jax.jit(jaxrl.SAC.soft_value), np.ones(20_000, np.int32)
+    values, _ = soft_value(agent, state, agent.policy(state), state.critics.target.tree, obs, KEY)
     assert values.mean() == pytest.approx(min(12.4, 22.4) + 0.5 * entropy, abs=0.01)
 
-    gradient, figures = actor_loss(agent, state, 20_000)
-    assert figures["temperature"] == pytest.approx(0.5)
-    assert figures["policy_loss"] == pytest.approx(-(min(2.2, 3.8) + 0.5 * entropy), abs=0.01)
+    gradient, metrics = actor_gradient(agent, state, 20_000)
+    assert metrics["temperature"] == pytest.approx(0.5)
+    assert metrics["policy_loss"] == pytest.approx(-(min(2.2, 3.8) + 0.5 * entropy), abs=0.01)
     assert gradient["log_temperature_change"] == pytest.approx(entropy + 1, abs=0.02)  # too low: the temperature rises
     # By the mean: the critic's slope through tanh, against the entropy lost. By the log deviation: the temperature.
     np.testing.assert_allclose(gradient["network"]["layers"][0]["bias"], [-2 * 0.64 + 0.5 * 2 * 0.6, -0.5], atol=0.01)
-    assert actor_loss(agent.replace(target_entropy=None), state)[0]["log_temperature_change"] == 0
+    assert actor_gradient(agent.replace(target_entropy=None), state)[0]["log_temperature_change"] == 0
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -102,7 +111,7 @@ def test_values_on_probes(name, probe, values):
     agent = AGENTS[name]
     state, _ = fit_probe(agent, probe, 8_000, continuous=True)
     action = agent.policy(agent.learned(state))(STATES)
-    for learned in jax.jit(type(agent).critic_values)(agent, state, state.params.tree, STATES, action):
+    for learned in jax.jit(type(agent).critic_outputs)(agent, state, state.critics.params.tree, STATES, action)["q"]:
         np.testing.assert_allclose(learned[: len(values)], values, rtol=0.1 if probe is probes.Matching else 0.03)
     if probe is probes.Matching:
         assert action[0, 0] < 0 < action[1, 0]
@@ -116,7 +125,7 @@ def test_the_temperature_brings_entropy_to_its_target(target_entropy):
 
 def test_the_actor_steps_once_in_policy_delay_updates():
     state, _ = fit_probe(TD3, probes.Matching, 200 + 4 * 10, continuous=True)
-    assert (state.optimizer.updates, state.actor.optimizer.updates) == (33, 16)
+    assert (state.critics.optimizer.updates, state.actor.optimizer.updates) == (33, 16)
     assert not np.array_equal(state.actor.target.vector, state.actor.params.vector)
     state, _ = fit_probe(TD3.replace(tau=1), probes.Matching, 200 + 4 * 10, continuous=True)
     np.testing.assert_array_equal(state.actor.target.vector, state.actor.params.vector)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxrl.core import keys
-from jaxrl.data.minibatches import for_each_minibatch, permutation
+from jaxrl.core import keys, trees
+from jaxrl.data import permutation, scan_minibatches
 
 
 def orders(size, count):
@@ -32,10 +32,33 @@ def test_each_epoch_sees_every_sample_once_in_a_new_order_with_its_fields_togeth
     def record(carry, batch):
         count, seen = carry
         agrees = (batch["half"] * 2 == batch["id"]) & (batch["image"][:, 50] == batch["id"])
-        return count + 1, seen.at[count].set(jnp.where(agrees, batch["id"], -1))
+        return (count + 1, seen.at[count].set(jnp.where(agrees, batch["id"], -1))), {"id": batch["id"]}
 
-    count, seen = for_each_minibatch(record, (0, jnp.zeros((6, 8), int)), samples, keys.seed_key(0), 2, 3)
+    blank, rollout = (0, jnp.zeros((6, 8), int)), trees.take(samples, None)
+    (count, seen), metrics = scan_minibatches(record, blank, rollout, keys.seed_key(0), 2, 3)
+    assert metrics == {"id": 11.5}
     epochs = np.asarray(seen).reshape(2, 24)
     assert count == 6
     assert (np.sort(epochs) == np.arange(24)).all()
     assert (epochs[0] != epochs[1]).any()
+
+
+def test_sequences_come_whole_and_in_order():
+    def record(count, batch):
+        steps = batch.reshape(3, 2)
+        return count + 1, {"in_order": (jnp.diff(steps, axis=0) == 4).all(), "copy": steps[0]}
+
+    rollout = jnp.arange(12).reshape(3, 4)
+    count, metrics = scan_minibatches(record, 0, rollout, keys.seed_key(0), 3, 2, sequences=True)
+    assert (count, metrics) == (6, {"in_order": 1, "copy": 1.5})
+
+
+def test_an_array_that_the_update_never_reads_is_never_gathered():
+    def total(batch):
+        return scan_minibatches(lambda total, rows: (total + rows["a"].sum(), {}), 0.0, batch, keys.seed_key(0), 1, 2)
+
+    read = {"a": jnp.ones((8, 8))}
+    costs = [
+        jax.jit(total).lower(batch).compile().cost_analysis() for batch in (read, read | {"b": jnp.ones((8, 8, 9))})
+    ]
+    assert costs[0]["bytes accessed"] == costs[1]["bytes accessed"]

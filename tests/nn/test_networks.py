@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.nn import convolution
-from jaxrl.nn.networks import Network, layer_norm, relu, tanh
-from jaxrl.nn.recurrent import RecurrentNetwork
+from jaxrl import nn
+from jaxrl.nn import convolution, layer_norm, relu, tanh
 
 KEY = jax.random.key(0)
+Y = (nn.Head("y"),)
 
 
 def layer(kernel, bias, **more):
@@ -27,14 +27,41 @@ def random_like(shapes):
 def test_a_network_joins_a_dictionary_in_the_order_of_its_names():
     params = {"layers": [layer([[1, -1], [10, 0]], [0, 1]), layer([[2], [100]], [0.5])]}
     inputs = {"b": np.float32([[1], [0]]), "a": np.float32([[3], [-2]])}
-    np.testing.assert_allclose(Network(outputs=1, hidden=2, activation="relu")(params, inputs), [[26.5], [300.5]])
+    carry, outputs = nn.MLP(heads=Y, hidden=2, activation="relu")(params, (), inputs)
+    assert carry == ()
+    np.testing.assert_allclose(outputs["y"], [26.5, 300.5])
+    np.testing.assert_allclose(outputs["features"]["layer_0"], [[13, 0], [0, 3]])
+
+
+def test_swish_is_silu():
+    params, inputs = {"layers": [layer([[1]], [0]), layer([[1]], [0])]}, np.float32([[2]])
+    _, outputs = nn.MLP(heads=Y, hidden=1, activation=jaxrl.PPO(activation="swish").activation)(params, (), inputs)
+    assert outputs["y"][0] == pytest.approx(2 / (1 + math.exp(-2)))
+
+
+def test_an_extra_head_reads_the_same_torso_and_leaves_the_other_weights_as_they_were():
+    mlp, inputs = nn.MLP(heads=Y, hidden=3), np.ones((4, 2), np.float32)
+    plain = nn.Towers({"actor": mlp, "critic": mlp.replace(heads=[nn.Head("value")])})
+    network = plain.with_head("extra", 5)
+    before, params = (jax.jit(one.init_params)(KEY, inputs) for one in (plain, network))
+    _, outputs = network(params, network.init_carry(), inputs)
+    assert set(outputs["features"]) == {"actor_layer_0", "critic_layer_0"}
+    extra = params["actor"]["layers"].pop()
+    np.testing.assert_allclose(outputs["extra"], outputs["features"]["actor_layer_0"] @ extra["kernel"], atol=1e-6)
+    jax.tree.map(np.testing.assert_array_equal, params, before)
+    with pytest.raises(jaxrl.InputError, match="names of their own"):
+        plain.with_head("y")
+
+
+def test_dormant_units_are_those_far_quieter_than_their_layer():
+    assert nn.dormant_fraction(np.float32([[0, 1, -3, 0.01], [0, 2, 0, 0]])) == 0.5
 
 
 def test_layer_norm_comes_before_the_nonlinearity():
     first = layer([[1, 3]], [0, 0], scale=np.array([5, 2]), shift=np.array([0, 1]))
-    network = Network(outputs=1, hidden=2, activation="relu", layer_norm=True)
-    outputs = network({"layers": [first, layer([[1], [1]], [0])]}, np.float32([[1], [100], [-1], [0]]))
-    np.testing.assert_allclose(outputs[:, 0], [3, 3, 5, 1], rtol=1e-5)
+    network = nn.MLP(heads=Y, hidden=2, activation="relu", layer_norm=True)
+    _, outputs = network({"layers": [first, layer([[1], [1]], [0])]}, (), np.float32([[1], [100], [-1], [0]]))
+    np.testing.assert_allclose(outputs["y"], [3, 3, 5, 1], rtol=1e-5)
 
 
 def plain_layer_norm(features, scale, shift):
@@ -95,21 +122,21 @@ def test_one_step_of_the_recurrent_unit():
         "from_memory": layer([[0, 0, 2]], [0, 0, 0]),
         "layers": [layer([[10], [1]], [0])],
     }
-    network = RecurrentNetwork(outputs=1, hidden=(), memory_size=1)
-    memory, outputs = jax.jit(network.step)(params, np.float32([[0.4]]), np.float32([[1]]))
+    network = nn.GRU(heads=Y, hidden=(), memory_size=1)
+    memory, outputs = jax.jit(network)(params, np.float32([[0.4]]), np.float32([[1]]))
     expected = 0.75 * 0.4 + 0.25 * math.tanh(0.5)
-    np.testing.assert_allclose([memory[0, 0], outputs[0, 0]], [expected, 10 * expected + 1], rtol=1e-5)
+    np.testing.assert_allclose([memory[0, 0], outputs["y"][0]], [expected, 10 * expected + 1], rtol=1e-5)
 
 
 def test_unrolling_equals_stepping_with_memory_cleared_after_each_end():
-    network = RecurrentNetwork(outputs=2, hidden=3, memory_size=4)
-    params, inputs, memory = random_like(
-        (jax.eval_shape(network.init, KEY, np.zeros((1, 3))), np.zeros((5, 2, 3)), np.zeros((2, 4)))
+    network = nn.GRU(heads=[nn.Head("y", 2)], hidden=3, memory_size=4)
+    params, inputs, carry = random_like(
+        (jax.eval_shape(network.init_params, KEY, np.zeros((1, 3))), np.zeros((5, 2, 3)), np.zeros((2, 4)))
     )
     done = np.array([[0, 1, 0, 0, 0], [0, 0, 0, 1, 0]], bool).T
-    unrolled = jax.jit(network.unroll)(params, memory, inputs.reshape(10, 3), done).reshape(5, 2, 2)
-    step = jax.jit(network.step)
+    quick, general = (jax.jit(kind.unroll)(network, params, carry, inputs, done)["y"] for kind in (nn.GRU, nn.Network))
+    step = jax.jit(network)
     for time in range(5):
-        memory, outputs = step(params, memory, inputs[time])
-        np.testing.assert_allclose(unrolled[time], outputs, atol=1e-5)
-        memory = np.where(done[time, :, None], 0, memory)
+        carry, outputs = step(params, carry, inputs[time])
+        np.testing.assert_allclose([quick[time], general[time]], [outputs["y"]] * 2, atol=1e-5)
+        carry = np.where(done[time, :, None], 0, carry)

@@ -38,6 +38,15 @@ def test_an_overflowed_gradient_shows_as_nan_rather_than_freezing_the_run():
 
 def test_moving_toward_other_parameters_is_exact_at_both_ends():
     first, second = Parameters.pack(jnp.array([0.1, 1e8])), Parameters.pack(jnp.array([0.7, 1e-8]))
-    assert first.toward(second, 0) == first
-    assert first.toward(second, 1) == second
-    assert first.toward(second, 0.5).vector[0] == pytest.approx(0.4)
+    assert first.polyak_update(second, 0) == first
+    assert first.polyak_update(second, 1) == second
+    assert first.polyak_update(second, 0.5).vector[0] == pytest.approx(0.4)
+
+
+def test_a_step_has_a_finite_derivative_where_the_gradient_is_zero():
+    def moved(gradient):
+        optimizer, params = Optimizer(0.1, 1.0), Parameters.pack(jnp.ones(2))
+        return optimizer.step(params, optimizer.init(params), gradient * jnp.array([0.0, 1.0]))[0].vector.sum()
+
+    for derivative in (jax.jacfwd(moved), jax.jacrev(moved)):
+        assert np.isfinite(jax.jit(jax.vmap(derivative))(jnp.array([0.0, 0.5]))).all()

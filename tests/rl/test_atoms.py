@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrl.rl.atoms import Atoms, kl_divergence
+from jaxrl.rl.atoms import Atoms, categorical_loss
 
 
 @pytest.mark.parametrize(
@@ -22,4 +22,4 @@ def test_projection_by_hand(returns, expected):
 def test_mean_and_divergence_by_hand():
     logits = jnp.log(jnp.array([0.25, 0.25, 0.5])) + 200  # large enough to overflow a careless softmax
     assert jax.jit(Atoms.between(-2, 2, 3).mean)(logits) == pytest.approx(0.5, abs=1e-4)
-    assert jax.jit(kl_divergence)(jnp.array([0, 0.5, 0.5]), logits) == pytest.approx(0.5 * np.log(2), abs=1e-4)
+    assert jax.jit(categorical_loss)(jnp.array([0, 0.5, 0.5]), logits) == pytest.approx(0.5 * np.log(2), abs=1e-4)

@@ -1,11 +1,12 @@
 """Returns, advantages and bootstrap values against numbers worked out by hand."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxrl.envs.batch import Transition
-from jaxrl.rl import bootstrap, returns
+from jaxrl.rl import Rollout, bootstrap, returns
 
 ONES = jnp.ones(3)
 NEVER = jnp.zeros(3, bool)
@@ -33,7 +34,7 @@ def test_discounted_returns_stop_at_the_end_of_an_episode(done, expected):
 )
 def test_any_end_stops_the_trace_but_only_termination_stops_the_bootstrap(terminated, truncated, expected):
     value, next_value = jnp.array([1.0, 2, 3]), jnp.array([2.0, 10, 4])
-    advantages = returns.advantages(ONES, value, next_value, terminated, truncated, 0.9, 0.8)
+    advantages = returns.gae(ONES, value, next_value, terminated, truncated, 0.9, 0.8)
     np.testing.assert_allclose(advantages, expected, rtol=1e-6)
 
 
@@ -60,6 +61,11 @@ def test_next_values_are_those_of_the_true_next_observations(monkeypatch, is_cpu
     obs = jnp.array([[0.0, 1, 0, 1, 0], [5, 6, 7, 8, 9]]).T
     truncated = jnp.array([[0, 1, 0, 1, 0], [0, 0, 0, 0, 0]], bool).T
     steps = Transition(obs, None, jnp.ones_like(obs), obs + 1, jnp.zeros_like(truncated), truncated, None, None)
-    value, next_value = bootstrap.rollout_values(lambda obs: 10 * obs, steps)
+    value, next_value = bootstrap.rollout_values(lambda carry, obs: 10 * obs, Rollout(steps, (), (), None))
     np.testing.assert_array_equal(value, 10 * obs)
     np.testing.assert_array_equal(next_value.T, [[10, 20, 10, 20, 10], [60, 70, 80, 90, 100]])
+
+    def total(scale):
+        return bootstrap.rollout_values(lambda carry, obs: scale * obs, Rollout(steps, (), (), None))[1].sum()
+
+    assert jax.jacrev(total)(1.0) == jax.jacfwd(total)(1.0) == (obs + 1).sum()

@@ -151,7 +151,7 @@ class PPO(jaxrl.DeepAgent):
         optimizer = self.make_optimizer(clock)
 
         def mean_loss(params: Any, batch: PPOBatch) -> tuple[Array, dict[str, Array]]:
-            outputs = self.model(state, params).replay(batch.carry, batch.steps.obs, batch.steps.done)
+            outputs = self.model(state, params).replay(batch.carry, batch.steps, self.rollout_steps)
             loss, metrics = self.loss(outputs, batch)
             return loss.mean(), metrics
 

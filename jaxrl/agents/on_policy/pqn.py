@@ -110,7 +110,7 @@ class PQN(jaxrl.DeepAgent):
         optimizer, policy = self.make_optimizer(clock), self.policy(state)
 
         def mean_loss(params: Any, batch: PQNBatch) -> tuple[Array, dict[str, Array]]:
-            outputs = policy.replace(params=params).replay(batch.carry, batch.steps.obs, batch.steps.done)
+            outputs = policy.replace(params=params).replay(batch.carry, batch.steps, self.rollout_steps)
             loss, metrics = self.loss(outputs, batch)
             return loss.mean(), metrics
 

@@ -13,7 +13,7 @@ from tests.agents.tasks import train
 def without_memory(env):
     """Plain PPO with every other setting, and the budget, of the recurrent preset."""
     recurrent = jaxrl.preset("recurrent-ppo", env)
-    agent = jaxrl.PPO(**{name: getattr(recurrent, name) for name in jaxrl.PPO.fields})
+    agent = jaxrl.PPO(**{name: getattr(recurrent, name) for name in jaxrl.PPO.fields} | {"memory_size": None})
     return train(agent, env, steps=jaxrl.preset_steps("recurrent-ppo", env), eval_episodes=400)
 
 
@@ -26,34 +26,33 @@ def second_rollout():
     def run(key):
         init_key, first_key, second_key = keys.split(key, 3)
         state, first = agent.collect(env, agent.init(env, init_key), first_key)
-        _, memory = state.envs.obs
         state, second = agent.collect(env, state, second_key)
-        samples = trees.merge_leading(agent.replace(gamma=0.5, normalize_advantages=False).judge(state, second, 0)[0])
-        replayed = agent.replay(state.params.tree, state, samples.obs, memory, second.steps.done)
-        whole = agent.replay(  # an episode that is allowed one step more than its time limit
-            state.params.tree, state, np.arange(4), trees.take(first.steps.obs[1], np.s_[0, :1]), np.zeros((4, 1), bool)
-        )
-        return first, second, samples, replayed, whole.value
+        plain, model = agent.replace(gamma=0.5, gae_lambda=0, normalize_advantages=False), agent.model(state)
+        batch = trees.merge_leading(plain.compute_advantages(state, second))
+        # An episode that is allowed one step more than its time limit.
+        inputs, done = jax.nn.one_hot(np.arange(4)[:, None], 8), np.zeros((4, 1), bool)
+        whole = state.network.unroll(model.params, trees.repeat(model.init(), 1), inputs, done)
+        return first, second, batch, model.replay(batch.carry, batch.steps, 4), whole["value"][:, 0]
 
     return jax.tree.map(np.asarray, run(keys.seed_key(0)))
 
 
 @pytest.mark.parametrize("network", ["actor", "critic"])
 def test_memory_is_kept_across_rollouts_and_cleared_when_an_episode_ends(second_rollout, network):
-    memory = np.concatenate([rollout.steps.obs[1][network] for rollout in second_rollout[:2]])
+    memory = np.concatenate([rollout.carry[network] for rollout in second_rollout[:2]])
     np.testing.assert_array_equal(memory.any(axis=(1, 2)), [0, 1, 1, 0, 1, 1, 0, 1])
     np.testing.assert_allclose(memory[3:6], memory[:3], atol=1e-6)
 
 
 def test_learning_sees_what_acting_saw(second_rollout):
-    _, _, samples, replayed, _ = second_rollout
-    np.testing.assert_allclose(replayed.distribution.log_prob(samples.draw), samples.log_prob, atol=1e-6)
-    np.testing.assert_allclose(replayed.value, samples.target - samples.advantage, atol=1e-5)
+    _, _, batch, replayed, _ = second_rollout
+    np.testing.assert_allclose(replayed["distribution"].log_prob(batch.action), batch.log_prob, atol=1e-6)
+    np.testing.assert_allclose(replayed["value"], batch.value, atol=1e-5)
 
 
 def test_a_truncated_episode_is_bootstrapped_with_its_own_memory(second_rollout):
-    _, _, samples, _, episode_values = second_rollout
-    np.testing.assert_allclose(samples.target[::2], 1 + 0.5 * episode_values[[2, 3, 1, 2]], atol=1e-5)
+    _, _, batch, _, episode_values = second_rollout
+    np.testing.assert_allclose(batch.target[::2], 1 + 0.5 * episode_values[[2, 3, 1, 2]], atol=1e-5)
 
 
 @pytest.fixture(scope="module")
