@@ -12,7 +12,7 @@ from typing import Any
 import jax
 
 from jaxrl.benchmarking.hardware import describe_machine, matmul_limit
-from jaxrl.engine.placement import cores
+from jaxrl.core.resources import cores
 from jaxrl.sweeps.progress import count
 
 

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core.compiling import jit, on_cpu
-from jaxrl.engine.placement import Machine, cores
+from jaxrl.core.resources import cores
+from jaxrl.engine.placement import Machine
 
 CPU_SIZES, ACCELERATOR_SIZES = (64, 128, 256, 512), (2048, 8192)
 SECONDS = 0.2

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.extend
@@ -85,14 +85,26 @@ def jit(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()
 
 def _is_outermost() -> bool:
     """Only the outermost transformation may set the compiler's options."""
-    return type(jax.extend.core.find_top_trace(())).__name__ == "EvalTrace"
+    state = jax.extend.core.get_opaque_trace_state()
+    with jax.core.eval_context():
+        return bool(state == jax.extend.core.get_opaque_trace_state())
 
 
-def peak_bytes(program: Any) -> int:
-    """The device memory that a compiled program holds while it runs, by the compiler's own count."""
-    memory = program.memory_analysis()
-    outputs = memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return int(memory.argument_size_in_bytes + memory.temp_size_in_bytes + outputs)
+class Memory(NamedTuple):
+    """The bytes that a compiled program holds on a device while it runs, by the compiler's own count."""
+
+    arguments: int
+    added: int
+
+    @classmethod
+    def of(cls, program: jax.stages.Compiled) -> "Memory":
+        counted: Any = program.memory_analysis()
+        outputs = counted.output_size_in_bytes - counted.alias_size_in_bytes
+        return cls(counted.argument_size_in_bytes, counted.temp_size_in_bytes + outputs)
+
+
+def peak_bytes(program: jax.stages.Compiled) -> int:
+    return sum(Memory.of(program))
 
 
 def on_cpu() -> bool:

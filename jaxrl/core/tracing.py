@@ -61,7 +61,7 @@ def tracing(version: Version) -> Iterator[None]:
     """Surrounds the tracing of one program, or of a few that share their parts."""
     if next(_traces) % TRACES_BETWEEN_CLEANUPS == 0:
         _drop_traces()
-    with _version((version.number, version.is_built_in, version.attempt)):
+    with _version((version.number, version.is_built_in, version.attempt, jax.default_backend())):
         yield
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from jaxrl.engine.placement import cores
+from jaxrl.core.resources import cores
 
 GRACE_SECONDS = 2.0
 

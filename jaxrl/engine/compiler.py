@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxrl.core.compiling import KEPT_SHAPES, compiler_options, peak_bytes
+from jaxrl.core.compiling import KEPT_SHAPES, Memory, compiler_options
 from jaxrl.core.errors import InputError
 from jaxrl.core.recent import Recent
 from jaxrl.core.tracing import Trace
@@ -29,9 +29,9 @@ class Executable:
         self.compiled = background.submit(functools.partial(lowered.compile, compiler_options()))
 
     @functools.cached_property
-    def peak_bytes(self) -> int:
+    def memory(self) -> Memory:
         """Asking the compiler takes longer than starting and scoring a tile, so its answer is kept."""
-        return peak_bytes(self.compiled.result())
+        return Memory.of(self.compiled.result())
 
 
 class Program(NamedTuple):
@@ -42,10 +42,6 @@ class Program(NamedTuple):
 
     def __call__(self, *args: Any) -> Any:
         return jax.tree.unflatten(self.outputs, self.executable.compiled.result()(*jax.tree.leaves(args)))
-
-    def result(self) -> "Program":
-        self.executable.compiled.result()
-        return self
 
 
 class Recipe:

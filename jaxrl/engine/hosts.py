@@ -2,16 +2,19 @@
 
 import contextlib
 import itertools
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-from jax._src import distributed  # JAX has no public barrier that works without device collectives
+import numpy as np
 
 from jaxrl.core.errors import InputError
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.005, 1.0
+PREEMPTION_KEY = "RECEIVED_PREEMPTION_NOTICE"
 
 _sweeps = itertools.count()  # every process makes the same calls in the same order
 
@@ -35,13 +38,23 @@ class Hosts(NamedTuple):
     def owns(self, position: int) -> bool:
         return position % self.total == self.number
 
+    def share(self, items: np.ndarray, turn: int) -> np.ndarray:
+        """This host's part of `items`. Where they do not divide evenly, `turn` decides which hosts get more."""
+        return np.array_split(items, self.total)[(self.number - turn) % self.total]
+
+
+def _client() -> Any:
+    from jax._src import distributed  # JAX has no public barrier that works without device collectives
+
+    return distributed.global_state.client
+
 
 class Meetings:
     """The barriers of one sweep. A process that dies without a word ends the wait through JAX's heartbeat."""
 
     def __init__(self) -> None:
         self.hosts = Hosts.current()
-        self._client = distributed.global_state.client if self.hosts.total > 1 else None
+        self._client = _client() if self.hosts.total > 1 else None
         self._sweep = f"jaxrl/{next(_sweeps)}" if self._client else ""
         self._numbers, self._checked_at = itertools.count(), 0.0
 
@@ -54,6 +67,14 @@ class Meetings:
                 check_stop()
                 self.check_peers()
                 time.sleep(pause := min(1.5 * pause, LONGEST_POLL_SECONDS))
+
+    def take_back_sigterm(self) -> None:
+        """`jax.distributed` only takes note of SIGTERM. Undo that, and act on any that it has already swallowed."""
+        if self._client and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+            with contextlib.suppress(jax.errors.JaxRuntimeError):  # there was none
+                self._client.key_value_try_get(PREEMPTION_KEY)
+                signal.raise_signal(signal.SIGTERM)
 
     def check_peers(self) -> None:
         """Raise the reason of any process that has left the sweep."""

@@ -1,17 +1,18 @@
 """How many runs share a compiled program, and how many programs run at once, on this machine."""
 
 import math
-import os
 from typing import NamedTuple
 
 import jax
-import psutil
 
+from jaxrl.core import resources
 from jaxrl.core.compiling import ENVS_AXIS, on_cpu
 from jaxrl.core.errors import InputError
 from jaxrl.engine.workload import Workload
 
-USABLE_MEMORY = 0.75
+USABLE_HOST_MEMORY = 0.75
+USABLE_DEVICE_MEMORY = 0.95  # of what JAX has reserved, which is by default 75% of a GPU
+ASSUMED_DEVICE_MEMORY = 8 * 10**9
 # Without a network a step is a few instructions, so a CPU needs hundreds of copies to fill its vectors.
 CPU_COPIES = 512
 CPU_TILE_BYTES = 64 * 2**20
@@ -25,11 +26,7 @@ def gigabytes(size: float) -> str:
 
 
 def host_memory() -> int:
-    return int(USABLE_MEMORY * psutil.virtual_memory().total)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(USABLE_HOST_MEMORY * resources.memory())
 
 
 class Machine(NamedTuple):
@@ -37,33 +34,46 @@ class Machine(NamedTuple):
 
     lanes: list[Lane]
     memory: int  # of one device
+    is_measured: bool = True  # if not, `memory` only sizes tiles, and a failed allocation tells what is too large
 
     @classmethod
     def local(cls, spread_envs: bool = False) -> "Machine":
         devices = jax.local_devices()
-        limit = (devices[0].memory_stats() or {}).get("bytes_limit")
-        memory = host_memory() if on_cpu() or limit is None else int(USABLE_MEMORY * limit)
+        if devices[0].platform == "cpu":
+            room = host_memory(), True
+        else:
+            limits = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in devices]
+            room = int(USABLE_DEVICE_MEMORY * min(limits)) or ASSUMED_DEVICE_MEMORY, all(limits)
         if spread_envs:
             mesh = jax.sharding.Mesh(devices, (ENVS_AXIS,), axis_types=(jax.sharding.AxisType.Auto,))
-            return cls([jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())], memory)
+            return cls([jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())], *room)
         # vmap does not share runs among a CPU's cores, so each core gets a lane of its own.
-        count = max(len(devices), cores()) if on_cpu() else len(devices)
-        return cls(
-            [jax.sharding.make_single_device_sharding(devices[lane % len(devices)]) for lane in range(count)], memory
-        )
+        threads = min(resources.cores(), resources.PROGRAMS_PER_CPU_DEVICE * len(devices)) if on_cpu() else 0
+        lanes = (devices[lane % len(devices)] for lane in range(max(len(devices), threads)))
+        return cls([jax.sharding.make_single_device_sharding(device) for device in lanes], *room)
 
     def require_room(self, size: int, what: str) -> None:
-        if size > self.memory:
+        if size > self.memory and self.is_measured:
             raise InputError(f"{what} needs {gigabytes(size)} of memory, and {gigabytes(self.memory)} can be used.")
 
     def tile_width(self, workload: Workload, num_envs: int, runs: int) -> int:
-        """The runs to vmap together: few enough for a CPU's cache or an accelerator's memory, and evenly shared."""
+        """The runs to vmap together: few enough for a CPU's cache or an accelerator's memory, and evenly shared.
+
+        Memory is only estimated here. `narrower` follows the compiler's own count.
+        """
         if not on_cpu():
-            widest = self.memory // (workload.run_bytes + workload.peak_bytes)
+            widest = self.memory // workload.peak_bytes
         elif workload.matmul_flops:
             widest = 1
         else:
             widest = min(CPU_COPIES // num_envs, CPU_TILE_BYTES // workload.peak_bytes)
+        return self._even(runs, widest)
+
+    def narrower(self, width: int, runs: int, needed: int | None) -> int:
+        """The width to try after one that `needed` this many bytes, or for which an allocation failed."""
+        return self._even(runs, width // 2 if needed is None else min(width - 1, width * self.memory // needed))
+
+    def _even(self, runs: int, widest: int) -> int:
         waves = math.ceil(runs / (max(widest, 1) * len(self.lanes)))
         width = math.ceil(runs / (waves * len(self.lanes)))
         return width if width <= VECTOR_LANES else min(widest, VECTOR_LANES * math.ceil(width / VECTOR_LANES))

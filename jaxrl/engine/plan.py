@@ -85,7 +85,7 @@ class Plan:
     # For each run:
     configuration: np.ndarray
     seed: np.ndarray
-    tile_width: np.ndarray  # 0 until it is chosen
+    tile_width: np.ndarray  # 0 until one is known to work
     drawn: list[str] = field(default_factory=list)  # the spans that were sampled, rather than listed
     presets: list[str] = field(default_factory=list)  # the agents that were given by name
     has_preset_steps: bool = False

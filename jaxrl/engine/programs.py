@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
+from jaxrl.core.compiling import Memory
 from jaxrl.core.fingerprints import Fingerprint, joined
 from jaxrl.core.tracing import Trace, Version
 from jaxrl.engine import batching, evaluation, loop
@@ -70,15 +71,17 @@ class Programs(NamedTuple):
             advanced = advancing.program(lane)  # the slowest to compile goes first
             return cls(starting.program(lane), advanced, assessing.program(lane), starting.outputs)
 
-    @property
-    def awaited(self) -> list[Future[Any]]:
-        """What must still be compiled before training can begin."""
-        futures = (program.executable.compiled for program in (self.start, self.advance))
+    def awaited(self, with_assess: bool) -> list[Future[Any]]:
+        """What has yet to compile."""
+        futures = (program.executable.compiled for program in self[: 2 + with_assess])  # type: ignore[union-attr]
         return [future for future in futures if not future.done()]
 
     @property
     def peak_bytes(self) -> int:
-        return self.advance.executable.peak_bytes
+        """The most that any of them needs, of those compiled so far. The runs stay in memory while they are scored."""
+        executables = [program.executable for program in (self.start, self.advance, self.assess)]
+        start, advance, assess = (one.memory if one.compiled.done() else Memory(0, 0) for one in executables)
+        return max(sum(start), sum(advance), advance.arguments + assess.added)
 
 
 def fingerprints(version: Version, inputs: Inputs, log_points: int, episodes: int) -> tuple[Fingerprint, Fingerprint]:

@@ -31,7 +31,7 @@ class Cohort:
     rows: np.ndarray  # [run of this cohort, (agent row, env row, seed)]
     edges: np.ndarray
     workload: workload.Workload
-    width: int
+    width: int  # it narrows if a tile does not fit
     version: Version
     pace: Pace = field(default_factory=Pace)
     lanes: list[Lane] = field(default_factory=list)  # those that its programs are compiled for
@@ -111,7 +111,7 @@ def _members(shape: np.ndarray) -> list[np.ndarray]:
 def form_cohorts(
     plan: Plan, machine: Machine, runs_at_once: Callable[[int, int], int], learned: Any
 ) -> tuple[Plan, list[Cohort]]:
-    """The plan with its sizes and tile widths, and its cohorts. This checks every configuration.
+    """The plan with its sizes, and its cohorts. This checks every configuration.
 
     `runs_at_once(runs, num_envs)` says for how many of a shape's new runs to size its tiles.
     """
@@ -150,7 +150,8 @@ def form_cohorts(
         for width in np.unique(widths[runs]):
             has_width = widths[runs] == width
             cohorts.append(Cohort(runs[has_width], *stacks, rows[has_width], edges, load, int(width), version))
-    return plan.replace(iterations=iterations, steps_per_iteration=each, tile_width=widths), cohorts
+    known = np.where(widths == 1, 1, plan.tile_width)  # a wider tile has yet to show that it fits
+    return plan.replace(iterations=iterations, steps_per_iteration=each, tile_width=known), cohorts
 
 
 def kept_bytes(plan: Plan, cohorts: list[Cohort], with_states: bool = True) -> int:

@@ -94,6 +94,7 @@ def execute(
     **runner_options: Any,
 ) -> Result:
     meetings = Meetings()
+    meetings.take_back_sigterm()
     hosts = meetings.hosts
     require(hosts.total == 1 or folder is not None, "Several processes need out=, a folder that they all see.")
     with meetings.attending(), contextlib.ExitStack() as stack:
@@ -153,8 +154,9 @@ def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) 
     extended, is_redefined = resuming.extend(request, stored, retrain, folder.path)
     plan, machine, cohorts = prepare(extended, init, has_folder=True)
     plan, is_stale = edits.review(plan, cohorts, stored, is_redefined, retrain, folder)
-    if (is_dropped := is_stale[plan.configuration]).any():
-        widths = np.where(is_dropped, 0, plan.tile_width)  # those chosen for the old code may not suit the new
+    is_dropped = is_stale[plan.configuration]
+    widths = np.where(is_dropped, 0, extended.tile_width)  # those chosen for the old code may not suit the new
+    if is_dropped.any():
         plan, machine, cohorts = prepare(plan.replace(tile_width=widths), init, has_folder=True)
         forget_runs(folder, np.flatnonzero(is_dropped))  # first, so that a crash never leaves them under new code
     is_same = (len(plan.seed), plan.code, plan.unverified) == (len(stored.seed), stored.code, stored.unverified)
@@ -167,7 +169,7 @@ def _follow(request: Plan, folder: Folder, init: Any) -> Prepared:
     """The plan that the first process has stored, if this one was asked for the same."""
     stored, number = Plan.from_json(folder.read_specification()), Hosts.current().number
     plan, _ = resuming.extend(request, stored, (), folder.path)
-    require(plan.tile_width.all(), f"Process {number} was asked for more runs than process 0.")
+    require(len(plan.seed) == len(stored.seed), f"Process {number} was asked for more runs than process 0.")
     plan, machine, cohorts = prepare(plan.replace(notes=stored.notes), init, has_folder=True)
     require(not edits.compare(plan, cohorts, stored).changed.any(), f"Process {number} has other code than process 0.")
     return Prepared(plan, machine, cohorts)
@@ -178,7 +180,7 @@ def _train(runner: Runner, result: Result, signals: list[int]) -> None:
     progress, before = runner.progress, runner.ledger.iteration.copy()
     try:
         with progress:
-            (runner.plan.strategy or Strategy()).run(runner)
+            runner.until_it_fits(lambda: (runner.plan.strategy or Strategy()).run(runner))
     except (Stopped, PeerError):
         _latest[:] = [result]
         runner.flush()
@@ -193,6 +195,7 @@ def _train(runner: Runner, result: Result, signals: list[int]) -> None:
             runner.flush()
         raise
     finally:
+        result.plan = runner.plan  # with the widths that worked
         has_moved = runner.ledger.iteration > before
         runs = int(has_moved.sum()), int((~has_moved & (before > 0)).sum())
         result.timing = Timing(progress.trained_steps, progress.training_seconds, progress.compiling_seconds, *runs)

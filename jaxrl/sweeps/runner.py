@@ -5,12 +5,15 @@ import itertools
 import queue
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+from jaxrl.core.errors import InputError
 from jaxrl.engine.hosts import Meetings
 from jaxrl.engine.placement import Lane, Machine
 from jaxrl.engine.plan import Plan
@@ -31,6 +34,18 @@ TICK_SECONDS = 0.2
 
 class Stopped(Exception):
     """A signal asked the sweep to stop, and everything in flight has been saved."""
+
+
+class TooWide(NamedTuple):
+    """Word that a tile did not fit."""
+
+    run: int  # one of those in it
+    width: int
+    needed: int | None  # bytes by the compiler's count; None where an allocation failed
+
+
+class Narrowed(Exception):
+    """Some tiles were left out, and their cohorts now have narrower ones."""
 
 
 class Runner:
@@ -58,6 +73,10 @@ class Runner:
         self._events: queue.SimpleQueue[Chunk | Future[Any]] = queue.SimpleQueue()
         self._saved_at, self._turns = time.monotonic(), itertools.cycle(self.lanes)
         self._from = np.zeros(len(plan.seed), np.int64)  # the iteration up to which a run's steps are counted
+        self._cohort_of = np.zeros(len(plan.seed), int)
+        for number, cohort in enumerate(cohorts):
+            self._cohort_of[cohort.runs] = number
+        self._worked: dict[int, int] = {}  # for each cohort, the width of its last tile that has trained
         timed = None if ledger.folder is None else save_seconds
         self.trainer = Trainer(
             learned, plan.options.eval_max_steps, checkpoints, timed, self._report, bool(callback), stop
@@ -66,29 +85,39 @@ class Runner:
     def train_until(self, until: np.ndarray) -> Ledger:
         """Bring each run to its entry of `until`, where 0 leaves it out, and return the outcomes there.
 
-        Hosts divide the tiles by position, whatever is done already, so they need no word with each other.
+        Hosts divide the runs by position, whatever is done already, so they need no word with each other.
         """
-        is_pending = self.ledger.at(until).iteration < until
 
-        def tiles() -> Iterator[Tile]:
-            position = 0
-            for cohort in self.cohorts:
-                members, mine = cohort.runs[until[cohort.runs] > 0], []
-                for first in range(0, len(members), cohort.width):
-                    runs = members[first : first + cohort.width]
-                    is_mine = is_pending[runs] & self.hosts.owns(position)
-                    position += 1
-                    self.count_steps(runs[~is_mine], until[runs[0]], trained=False)
-                    mine += self.checkpoints.by_progress(runs[is_mine], until[runs[0]]) if is_mine.any() else []
-                yield from self.tiles(cohort, mine, int(until[members[0]])) if mine else ()
+        def tiles(is_pending: np.ndarray) -> Iterator[Tile]:
+            for position, cohort in enumerate(self.cohorts):
+                if len(members := cohort.runs[until[cohort.runs] > 0]):
+                    end, share = int(until[members[0]]), self.hosts.share(members, position)
+                    pending = share[is_pending[share]]
+                    self.count_steps(np.setdiff1d(members, pending, assume_unique=True), end, trained=False)
+                    alike = self.checkpoints.by_progress(pending, end) if len(pending) else []
+                    groups = [
+                        runs[at : at + cohort.width] for runs in alike for at in range(0, len(runs), cohort.width)
+                    ]
+                    yield from self.tiles(cohort, groups, end)
 
-        self.train(tiles(), lambda _, outcome, __: self.ledger.add(outcome))
+        def train_pending() -> None:
+            self.train(tiles(self.ledger.at(until).iteration < until), lambda _, outcome, __: self.ledger.add(outcome))
+
+        self.until_it_fits(train_pending)
         self.meet()
         return self.ledger.at(until)
 
+    def until_it_fits(self, work: Callable[[], None]) -> None:
+        """Call `work` again whenever tiles had to narrow. It must pick up from the ledger and the checkpoints."""
+        while True:
+            try:
+                return work()
+            except Narrowed:
+                self.flush()
+
     def tiles(self, cohort: Cohort, groups: list[np.ndarray], until: int) -> Iterator[Tile]:
         """A tile for each group of runs. The first sets their programs compiling, on no more lanes than they need."""
-        options = self.plan.options
+        options, width = self.plan.options, cohort.width
         points = cohort.evaluation_points(options.evaluations)
         # Lanes are handed out in turn, so that many shapes of few runs each still fill every device.
         while len(cohort.lanes) < min(len(groups), len(set(self.lanes))):
@@ -96,7 +125,9 @@ class Runner:
                 cohort.lanes.append(lane)
         programs: dict[Lane, Programs] = {}  # only the tiles hold them, so that they can be freed once those are done
         for runs in groups:
-            inputs = cohort.inputs(runs[padded(len(runs), cohort.width)])
+            if cohort.width != width:  # it has narrowed meanwhile, and these runs will be grouped again
+                return
+            inputs = cohort.inputs(runs[padded(len(runs), width)])
             given = cohort.version, inputs, self.trainer.learned, options.log_points, options.eval_episodes
             programs = programs or {lane: Programs.build(lane, *given) for lane in cohort.lanes}
             yield Tile(runs, inputs, programs, cohort.pace, cohort.edges, points, until)
@@ -105,22 +136,21 @@ class Runner:
         """Train the tiles, and hand what each comes to to `take`, in this thread."""
         free, changed, stop = list(self.lanes), threading.Condition(), self.trainer.stop
 
-        def work(tile: Tile) -> tuple[Tile, Outcome, Snapshot | None] | None:
+        def work(tile: Tile) -> tuple[Tile, Outcome, Snapshot | None] | TooWide | None:
             with changed:
                 lane = changed.wait_for(lambda: next((lane for lane in free if lane in tile.programs), None))
                 free.remove(lane)
             try:
-                trained = self._train(tile, lane)
-                return trained and (tile, *trained)
+                return self._train(tile, lane)
             finally:
                 with changed:
                     free.append(lane)
                     changed.notify_all()
 
-        in_flight = 0
+        in_flight, has_narrowed = 0, False
 
         def wait_until(at_most: int) -> None:
-            nonlocal in_flight
+            nonlocal in_flight, has_narrowed
             while in_flight > at_most:
                 with contextlib.suppress(queue.Empty):
                     event = self._events.get(timeout=TICK_SECONDS)
@@ -128,7 +158,10 @@ class Runner:
                         self._call_back(event)
                     else:
                         in_flight -= 1
-                        if done := event.result():
+                        if isinstance(done := event.result(), TooWide):
+                            has_narrowed = True
+                            self._narrow(done)
+                        elif done:
                             take(*done)
                 self.progress.refresh()
                 self.meetings.check_peers()
@@ -151,24 +184,58 @@ class Runner:
                         wait_until(0)
                 raise
         self.check_stop()
+        if has_narrowed:
+            raise Narrowed
 
     def check_stop(self) -> None:
         if self.trainer.stop.is_set():
             raise Stopped
 
-    def _train(self, tile: Tile, lane: Lane) -> tuple[Outcome, Snapshot | None] | None:
-        programs, stop = tile.programs[lane], self.trainer.stop
-        while programs.awaited and not stop.is_set():
-            wait(programs.awaited, TICK_SECONDS)
+    def _train(self, tile: Tile, lane: Lane) -> tuple[Tile, Outcome, Snapshot | None] | TooWide | None:
+        programs, stop, width = tile.programs[lane], self.trainer.stop, len(tile.inputs.seed)
+        # One run cannot narrow, so it need not wait for all the counts.
+        while (awaited := programs.awaited(with_assess=width > 1)) and not stop.is_set():
+            wait(awaited, TICK_SECONDS)
         if stop.is_set():
             return None
-        what = "One run" if len(tile.inputs.seed) == 1 else "A tile of this tile_width"
-        self.machine.require_room(programs.peak_bytes, what)
         self.progress.update(tiles=1)
         try:
-            return self.trainer.train(tile, lane)
+            if programs.peak_bytes > self.machine.memory and (width > 1 or self.machine.is_measured):
+                return TooWide(int(tile.runs[0]), width, programs.peak_bytes)
+            trained = self.trainer.train(tile, lane)
+            return trained and (tile, *trained)
+        except jax.errors.JaxRuntimeError as error:  # in compiling, too
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            return TooWide(int(tile.runs[0]), width, None)
         finally:
             self.progress.update(tiles=-1)
+
+    def _narrow(self, failure: TooWide) -> None:
+        cohort = self.cohorts[self._cohort_of[failure.run]]
+        if failure.width == 1:
+            self.machine.require_room(failure.needed or 0, "One run")
+            raise InputError("One run needs more memory than the device has free.")
+        if failure.width == cohort.width:  # otherwise another of its tiles has failed first
+            cohort.width = self.machine.narrower(cohort.width, -(-len(cohort.runs) // self.hosts.total), failure.needed)
+            if failure.width in (self.plan.tile_width[failure.run], self.plan.options.tile_width):
+                warnings.warn(
+                    f"Tiles of {failure.width:,} runs do not fit on this device, so narrower ones take their place. "
+                    "Each update then agrees with the wider tile's to rounding.",
+                    stacklevel=2,
+                )
+
+    def _store_widths(self) -> None:
+        """Those that have worked, so that a resumed run computes the same bits."""
+        widths = self.plan.tile_width.copy()
+        for number, width in self._worked.copy().items():
+            runs = self.cohorts[number].runs
+            is_open = self.ledger.iteration[runs] < self.plan.iterations[self.plan.configuration[runs]]
+            widths[runs[is_open | (widths[runs] == 0)]] = width
+        if not np.array_equal(widths, self.plan.tile_width):
+            self.plan = self.plan.replace(tile_width=widths)
+            if self.ledger.folder is not None and self.hosts.is_first:
+                self.ledger.folder.write_specification(self.plan.to_json())
 
     def flush_if_due(self) -> None:
         is_time = self.ledger.folder is not None and time.monotonic() - self._saved_at >= self.save_seconds
@@ -178,7 +245,10 @@ class Runner:
     def flush(self) -> None:
         """Save the outcomes that have come in, and let go of the checkpoints and policies that they outdate."""
         self._saved_at = time.monotonic()
-        outcomes = self.ledger.flush(self.hosts.number)
+        try:
+            self._store_widths()
+        finally:  # a full disk must lose nothing that is in memory
+            outcomes = self.ledger.flush(self.hosts.number)
         for outcome in outcomes:
             is_over = outcome.iteration == self.plan.iterations[self.plan.configuration[outcome.runs]]
             self.checkpoints.release(outcome.runs[is_over].tolist())
@@ -207,6 +277,8 @@ class Runner:
 
     def _report(self, chunk: Chunk) -> None:
         self.count_steps(chunk.tile.runs, chunk.last, trained=not chunk.is_resumed)
+        if not chunk.is_resumed:
+            self._worked[self._cohort_of[chunk.tile.runs[0]]] = len(chunk.tile.inputs.seed)
         if chunk.curves is not None:
             self._events.put(chunk)
 

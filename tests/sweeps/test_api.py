@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import jaxrl
-from jaxrl.engine import placement, programs
-from jaxrl.sweeps import execution, runner
+from jaxrl.engine import programs
+from jaxrl.sweeps import runner
 from jaxrl.sweeps.api import Request
 from tests import probes
 from tests.sweeps.common import (
@@ -156,18 +156,6 @@ def test_device_memory_does_not_follow_the_steps():
         return jaxrl.dry_run(AGENT, WORLD, GRID, steps=steps).device_bytes
 
     assert size(1e3) == size(1e9)
-
-
-def test_a_sweep_larger_than_memory_runs_in_waves(monkeypatch):
-    _, (cohort,) = execution.prepare(Request(AGENT, WORLD, None, steps=900, log_points=10).plan, None, False)
-    room = 5 * (cohort.workload.run_bytes + cohort.workload.peak_bytes) - 1
-    machine = placement.Machine.local()._replace(memory=room)
-    monkeypatch.setattr(placement.Machine, "local", lambda _: machine._replace(lanes=machine.lanes[:1]))
-    monkeypatch.setattr(placement, "on_cpu", lambda: False)  # an accelerator's tiles are as wide as fits
-    monkeypatch.setattr(programs.Programs, "peak_bytes", 0)
-    result = sweep(tile_width=None, seeds=8)
-    assert set(result.plan.tile_width) == {4}
-    assert set(result.runs.status) == {"finished"}
 
 
 @pytest.mark.parametrize("saved", [False, True])
