@@ -41,7 +41,7 @@ def main(out):
     common.interrupted(lambda: common.sweep(**spread), at_chunk=2, iterations=1)
 
     def note_shards(trainer, tile, lane):
-        text = tile.programs[lane].advance.result().as_text()
+        text = tile.programs[lane].advance.executable.compiled.result().as_text()
         # Each device steps 2 of the 8 CartPoles, and they exchange what they collect.
         used["spread"] = len(lane.device_set) if "f32[2,4]" in text and "all-" in text else 0
         return train(trainer, tile, lane)
