@@ -7,6 +7,7 @@ from pathlib import Path
 from jaxrl.storage.files import Kind, head
 
 GIF_COMMENT = b"Drawn by jaxrl"
+MAX_GIF_COLOURS = 128
 BENCH_PICTURE_WIDTH = 960
 
 
@@ -24,11 +25,14 @@ def _is_animation(path: Path) -> bool:
     with Image.open(path, formats=["GIF"]) as gif:
         if gif.info.get("comment") == GIF_COMMENT:
             return True
-        # Those from jaxrl 0.1.0 have no comment. Unlike most GIFs they repeat one whole palette, once for each frame.
-        data = path.read_bytes()
-        is_plain = gif.info.keys() <= {"version", "background", "extension", "loop", "duration"}
-        palette = data[13 : 13 + 3 * 2 ** ((data[10] & 7) + 1)]
-        return is_plain and gif.info.get("loop") == 0 and data.count(palette) == getattr(gif, "n_frames", 1)
+        is_plain = gif.info.keys() == {"version", "background", "extension", "loop", "duration"}
+        if not is_plain or gif.info["loop"] != 0 or (frames := getattr(gif, "n_frames", 1)) == 1:
+            return False
+    # Those from jaxrl 0.1.0 have no comment. Unlike most GIFs, every frame is opaque and repeats one small palette.
+    data = path.read_bytes()
+    palette = data[13 : 13 + 3 * 2 ** ((data[10] & 7) + 1)]
+    opaque_frames = len(re.findall(rb"(?s)\x21\xf9\x04\x00..\x00\x00\x2c", data))
+    return len(palette) <= 3 * MAX_GIF_COLOURS and data.count(palette) == opaque_frames == frames
 
 
 def _is_bench_table(path: Path) -> bool:

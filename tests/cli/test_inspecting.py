@@ -48,3 +48,10 @@ def test_no_command_writes_over_a_users_file(command):
         Path(name).write_text("mine")
         finished = command(line)
         assert finished.status == 2 and f"{name} exists" in finished.err and Path(name).read_text() == "mine"
+
+
+def test_a_run_that_was_ranked_by_sampled_play_is_shown_so(command, monkeypatch):
+    monkeypatch.setattr("jaxrl.figures.selection.plays_greedily", lambda result, run: False)
+    shown = command("eval saved --json")
+    assert "Sampling" in shown.err and scores(shown) == scores(command("eval saved --sampled --json"))
+    assert scores(command("eval saved --greedy --json")) == pytest.approx([0.9])

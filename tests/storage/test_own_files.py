@@ -173,6 +173,14 @@ def test_a_users_pictures_pages_and_weights_are_kept(writers, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.parametrize(("frames", "levels", "optimize"), [(1, 4, True), (3, 4, True), (3, 256, False)])
+def test_a_users_gif_of_one_palette_is_kept(writers, tmp_path, frames, levels, optimize):
+    first, *rest = map(Image.fromarray, np.random.default_rng(0).integers(levels, size=(frames, 64, 64), dtype="u1"))
+    first.save(tmp_path / "mine.gif", save_all=True, append_images=rest, loop=0, duration=50, optimize=optimize)
+    with pytest.raises(jaxrl.InputError, match="left alone"):
+        writers["policy.gif"](tmp_path / "mine.gif")
+
+
 def test_a_policy_replaces_no_file_of_its_sweep(tmp_path):
     result = sweep(out=tmp_path)
     for path in [tmp_path / "sweep.json", tmp_path / "runs.csv", *tmp_path.glob("results/*/*")]:
