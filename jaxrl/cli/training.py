@@ -28,6 +28,7 @@ By = Annotated[
     str | None, Option(metavar="MEASURE", help="What to rank by: score, auc, greedy_score or sampled_score.")
 ]
 Out = Annotated[str | None, Option(metavar="DIR", help="Folder to save in and resume from; one under runs/ if unset.")]
+Retrain = Annotated[str | None, Option(metavar="NAME,NAME", help="Agents or environments to train again, if edited.")]
 
 
 def _number(text: str) -> Any:
@@ -45,9 +46,7 @@ def sweep(
     seeds: Annotated[str | None, _number("A count (1 if unset), a list such as 3,5, or a stretch: 100-115.")] = None,
     out: Out = None,
     save: Annotated[bool, Option(help="Whether to save at all.")] = True,
-    retrain: Annotated[
-        str | None, Option(metavar="NAME,NAME", help="Agents or environments to train again in --out, if edited.")
-    ] = None,
+    retrain: Retrain = None,
     samples: Annotated[str | None, _number("Draws from the distributions among the settings.")] = None,
     sampler: Annotated[str | None, Option(metavar="sobol|random|optuna", help="How they are drawn.")] = None,
     batch: Annotated[str | None, _number("With optuna: the trials that are trained together.")] = None,
@@ -131,6 +130,7 @@ def confirm(
     top: Annotated[int, _number("Leaders of each task.")] = 3,
     by: By = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Where to save; beside the sweep if unset.")] = None,
+    retrain: Retrain = None,
     like: Like = None,
     as_json: Json = False,
 ) -> None:
@@ -142,7 +142,9 @@ def confirm(
     searched = jaxrl.load(folder, own)
     place = out or folder_for_this_code(Path(f"{folder.resolve()}-confirmed"), own)
     with _exiting_on_interrupt():
-        result = jaxrl.confirm(searched, seeds, top=top, by=by, out=place)
+        result = jaxrl.confirm(
+            searched, seeds, top=top, by=by, out=place, retrain=parsing.names(retrain) if retrain else None
+        )
     _show(result, by, as_json)
 
 

@@ -72,6 +72,7 @@ class Jitted:
         return self._built_in.get((version, bool(options), self._shapes // KEPT_SHAPES), make)
 
     def _trace(self, version: Version, args: tuple[Any, ...]) -> tuple[dict[int, Any], Trace]:
+        @functools.wraps(self._function, ("__name__",))
         def with_static(traced: dict[int, Any]) -> Any:
             return self._function(*(traced.get(place, given) for place, given in enumerate(args)))
 

@@ -90,6 +90,7 @@ def at_version(version: Version, function: Callable[..., Any]) -> Callable[..., 
 class Trace(NamedTuple):
     """A computation on the leaves of its arguments. It holds none of their classes, which may be defined again."""
 
+    name: str
     jaxpr: Any
     outputs: Any  # the shapes, in their pytree
     fingerprint: Fingerprint
@@ -101,8 +102,9 @@ class Trace(NamedTuple):
         def attempt() -> tuple[Trace, list[np.ndarray]]:
             jaxpr, outputs = jax.make_jaxpr(at_version(version, function), return_shape=True)(*args)
             found, arrays = fingerprint(jaxpr)
-            return cls(jaxpr, outputs, found), [one for one in arrays if _is_copy(one)]
+            return cls(name, jaxpr, outputs, found), [one for one in arrays if _is_copy(one)]
 
+        name = getattr(function, "func", function).__name__
         trace, copies = attempt()
         if not version.is_built_in and (doubtful := [one for one in copies if id(one) not in version.checked]):
             _forget_copies(doubtful)
@@ -112,7 +114,10 @@ class Trace(NamedTuple):
         return trace
 
     def as_function(self) -> Callable[..., list[Any]]:
-        function: Callable[..., list[Any]] = jax.extend.core.jaxpr_as_fun(self.jaxpr)
+        def function(*leaves: Any) -> list[Any]:
+            return list(jax.extend.core.jaxpr_as_fun(self.jaxpr)(*leaves))
+
+        function.__name__ = self.name  # for profiles and logs
         return function
 
 

@@ -49,7 +49,8 @@ class Recipe:
 
     def __init__(self, trace: Callable[[], Trace], donated: range = range(0)) -> None:
         self._trace, self._donated = trace, donated
-        _, self.outputs, self.fingerprint = _traces.get(self, trace)
+        first = _traces.get(self, trace)
+        self.outputs, self.fingerprint = first.outputs, first.fingerprint
 
     def program(self, lane: Lane) -> Program:
         """Sets it compiling, unless the same computation has been compiled, for whatever classes."""

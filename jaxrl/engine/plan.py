@@ -104,6 +104,12 @@ class Plan:
         return list({name: None for configuration in self.configurations for name in configuration.settings})
 
     @functools.cached_property
+    def objects(self) -> list[Any]:
+        """The agents, environments and swept values, among which any of the user's own code is."""
+        values = {id(x): x for _, settings in self.configurations for x in settings.values() if type(x) is not float}
+        return [*(part for base in self.bases for part in (base.agent, base.env)), *values.values()]
+
+    @functools.cached_property
     def base(self) -> np.ndarray:
         """For each configuration, the number of its base."""
         return np.array([base for base, _ in self.configurations], np.int64)

@@ -150,7 +150,7 @@ def _open(
 
 
 def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) -> Prepared:
-    stored = Plan.from_json(folder.read_specification())
+    stored = resuming.stored_plan(folder, request, init)
     extended, is_redefined = resuming.extend(request, stored, retrain, folder.path)
     plan, machine, cohorts = prepare(extended, init, has_folder=True)
     plan, is_stale = edits.review(plan, cohorts, stored, is_redefined, retrain, folder)
@@ -167,7 +167,7 @@ def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) 
 
 def _follow(request: Plan, folder: Folder, init: Any) -> Prepared:
     """The plan that the first process has stored, if this one was asked for the same."""
-    stored, number = Plan.from_json(folder.read_specification()), Hosts.current().number
+    stored, number = resuming.stored_plan(folder, request, init), Hosts.current().number
     plan, _ = resuming.extend(request, stored, (), folder.path)
     require(len(plan.seed) == len(stored.seed), f"Process {number} was asked for more runs than process 0.")
     plan, machine, cohorts = prepare(plan.replace(notes=stored.notes), init, has_folder=True)

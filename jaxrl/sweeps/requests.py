@@ -118,11 +118,7 @@ def new_plan(
 ) -> Plan:
     """A plan with every seed for every configuration. Its sizes and widths are filled in by `cohorts`."""
     count = len(configurations)
-    own_code = (
-        [base[2:4] for base in bases],
-        list({id(x): x for _, one in configurations for x in one.values() if type(x) is not float}.values()),
-    )
-    return Plan(
+    plan = Plan(
         bases=bases,
         configurations=configurations,
         options=options,
@@ -131,10 +127,10 @@ def new_plan(
         configuration=np.repeat(np.arange(count), len(seeds)),
         seed=np.tile(seeds, count),
         tile_width=np.zeros(count * len(seeds), np.int64),
-        code_checksums=source_checksums(own_code),
         versions=installed_versions(),
         **rest,
     )
+    return plan.replace(code_checksums=source_checksums(plan.objects))
 
 
 def read_init(agent: Any, init: Any) -> Any:

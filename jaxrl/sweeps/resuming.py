@@ -1,5 +1,6 @@
 """Joining a request to the sweep that a folder already holds."""
 
+import contextlib
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -10,8 +11,25 @@ import numpy as np
 
 from jaxrl.core.errors import InputError
 from jaxrl.engine.plan import ENV_PREFIX, Plan, identify
-from jaxrl.storage.descriptions import describe, portable
+from jaxrl.storage.descriptions import describe, portable, with_stored_defaults
+from jaxrl.storage.files import read_arrays
+from jaxrl.storage.folder import Folder
+from jaxrl.storage.states import from_arrays
 from jaxrl.sweeps import edits
+from jaxrl.sweeps.requests import state_checksum
+
+
+def stored_plan(folder: Folder, request: Plan, init: Any) -> Plan:
+    """The folder's plan, with the request's own functions and classes wherever they are the ones that it names."""
+    specification = folder.read_specification()
+    try:
+        stored = Plan.from_json(specification, request.objects)
+    except InputError:  # an edited class no longer takes its stored settings
+        stored = Plan.from_json(specification)
+    if init is not None and stored.init_checksum != request.init_checksum and folder.init.exists():
+        with contextlib.suppress(InputError):  # an earlier format may hold the same state in another form
+            return stored.replace(init_checksum=state_checksum(from_arrays(read_arrays(folder.init, "init")[1], init)))
+    return stored
 
 
 def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Path) -> tuple[Plan, np.ndarray]:
@@ -40,6 +58,7 @@ def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Path) 
             new = new._replace(agent=old.agent)
         if stored.has_preset_steps and request.has_preset_steps:
             new = new._replace(steps=old.steps)
+        new = new._replace(agent=with_stored_defaults(new.agent, old.agent))
         require_same("steps", old.steps, new.steps)
         sides = (new.env_name, ENV_PREFIX.rstrip("."), old.env, new.env), (new.agent_name, "", old.agent, new.agent)
         differences = {name: found for name, *side in sides if (found := _compared(*side))}

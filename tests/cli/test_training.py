@@ -70,7 +70,8 @@ def test_a_search_with_optuna_is_saved_as_one_sweep_that_resumes(command):
     assert json.loads(command(f"{search} --dry-run").out)["runs"] == 8
     first, again = (json.loads(command(search).out) for _ in range(2))
     assert len(first["runs"]) == 8 and first["summary"][0]["iqm"] == pytest.approx(1.9)
-    assert again == first
+    assert (again["runs"], again["summary"]) == (first["runs"], first["summary"])
+    assert [one["timing"]["reused_runs"] for one in (first, again)] == [0, 8]
 
     Path("e.toml").write_text(
         'agent = "q-learning"\nenv = "Pits-v0"\nseeds = 2\nsampler = "optuna"\nsamples = 4\nbatch = 2\n'
