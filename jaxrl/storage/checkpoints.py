@@ -26,6 +26,12 @@ class Entry:
     iteration: int
     runs: tuple[int, ...]
     is_pause: bool  # at the end of a stage, where a search may go back to; a timed checkpoint never replaces one
+    format: int = files.FORMAT_VERSION
+
+    @property
+    def stage(self) -> tuple[int, int]:
+        """Rows can be joined only within a stage, since formats name and pack the parts of a state differently."""
+        return self.iteration, self.format
 
 
 class Checkpoints:
@@ -45,7 +51,7 @@ class Checkpoints:
             except DamagedFileError as error:
                 _discard(path, error)
             else:
-                self._add(Entry(path, header["iteration"], tuple(header["runs"]), header["is_pause"]))
+                self._add(Entry(path, header["iteration"], tuple(header["runs"]), header["is_pause"], header["format"]))
 
     def save(self, runs: Sequence[int], iteration: int, arrays: Arrays, is_pause: bool) -> None:
         """Store arrays that have a row for each of `runs`, and drop the files that this outdates."""
@@ -59,19 +65,19 @@ class Checkpoints:
         """The last iteration in (after, until] at which all of `runs` are stored whole, and their rows there."""
         with self._lock:
             entries = [entry for entry in self._entries(runs) if after < entry.iteration <= until]
-        for iteration in sorted({entry.iteration for entry in entries}, reverse=True):
-            if arrays := self._gather(runs, [entry for entry in entries if entry.iteration == iteration]):
-                return iteration, arrays
+        for stage in sorted({entry.stage for entry in entries}, reverse=True):
+            if arrays := self._gather(runs, [entry for entry in entries if entry.stage == stage]):
+                return stage[0], arrays
         return None
 
     def by_progress(self, runs: np.ndarray, until: int) -> list[np.ndarray]:
-        """`runs` in groups that are stored up to the same iteration, so that none has to go back for another."""
+        """`runs` in groups that are stored up to the same stage, so that none has to go back for another."""
         with self._lock:
             if not self._by_run:
                 return [runs]
             stored = (self._by_run.get(run, ()) for run in runs.tolist())
-            reached = [max((e.iteration for e in entries if e.iteration <= until), default=0) for entries in stored]
-        return [runs[np.equal(reached, iteration)] for iteration in sorted(set(reached))]
+            reached = [max((e.stage for e in entries if e.iteration <= until), default=(0, 0)) for entries in stored]
+        return [runs[np.equal(reached, stage).all(axis=1)] for stage in sorted(set(reached))]
 
     def release(self, runs: Iterable[int]) -> None:
         """These runs are over, and their results are safe."""
