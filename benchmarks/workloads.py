@@ -15,6 +15,8 @@ import pairs
 
 COPIES, ROLLOUT_STEPS = 4096, 256
 
+Variants = dict[str, dict[str, Any]]  # changes to our agent, by the contender's name
+
 
 class Workload(NamedTuple):
     steps: int  # in one call, over all runs or copies
@@ -23,7 +25,7 @@ class Workload(NamedTuple):
     flops_per_step: float = 0
 
 
-def training(pair: pairs.Pair, runs: int, steps: int, flops_per_step: float) -> Workload:
+def training(pair: pairs.Pair, runs: int, steps: int, flops_per_step: float, variants: Variants) -> Workload:
     """Ours logs its curves, bootstraps at time limits and scores every run, all within the time."""
     peer, keys = pair.build_peer(steps), jax.random.split(jax.random.PRNGKey(0), runs)
 
@@ -31,10 +33,11 @@ def training(pair: pairs.Pair, runs: int, steps: int, flops_per_step: float) -> 
         state, _ = peer.train(key)
         return [getattr(state, name).params for name in ("actor_ts", "critic_ts", "q_ts") if hasattr(state, name)]
 
-    contenders = {
-        "jaxrl": functools.partial(jaxrl.train, pair.ours, pair.env, steps=steps, seeds=runs, progress=False),
-        "rejax": _compiled(jax.vmap(train_peer), keys) if runs > 1 else _compiled(train_peer, keys[0]),
-    }
+    def train_ours(changes: dict[str, Any]) -> jaxrl.Result:
+        return jaxrl.train(pair.ours.replace(**changes), pair.env, steps=steps, seeds=runs, progress=False)
+
+    contenders = {name: functools.partial(train_ours, changes) for name, changes in variants.items()}
+    contenders["rejax"] = _compiled(jax.vmap(train_peer), keys) if runs > 1 else _compiled(train_peer, keys[0])
     if runs > 1 and (devices := jax.local_device_count()) > 1 and runs % devices == 0:
         mesh, rows = jax.sharding.Mesh(jax.local_devices(), ("runs",)), jax.sharding.PartitionSpec("runs")
         sharded = jax.shard_map(jax.vmap(train_peer), mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
@@ -148,13 +151,13 @@ SAC_FLOPS = 128 * (4 * _layers(3, 64, 64, 2) + 12 * _CRITIC)
 TD3_FLOPS = 128 * (2.5 * _layers(3, 64, 64, 1) + 9 * _CRITIC)
 
 
-def build(name: str, runs: int | None, length: float) -> Workload:
+def build(name: str, runs: int | None, length: float, variants: Variants) -> Workload:
     """`runs` replaces the number of runs in a sweep, and `length` scales the steps of each."""
 
     def sweep(pair: pairs.Pair, usual_runs: int, steps: int, flops: float) -> Workload:
         each = pair.ours.steps_per_iteration
         steps = each * max(1, round(steps * length / each))
-        return training(pair, runs if runs and usual_runs > 1 else usual_runs, steps, flops)
+        return training(pair, runs if runs and usual_runs > 1 else usual_runs, steps, flops, variants)
 
     return {
         "ppo-sweep": lambda: sweep(pairs.ppo(), 256, 2**16, PPO_FLOPS),
