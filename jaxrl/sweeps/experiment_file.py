@@ -97,7 +97,7 @@ def _checked(arguments: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _names(given: Any, built_in: Iterable[str], mistake: str) -> tuple[str, ...]:
     """One name or several, with the built-in ones spelled in their own case."""
-    names = given if isinstance(given, tuple) else (given,)
+    names: tuple[str, ...] = given if isinstance(given, tuple) else (given,)
     require(all(isinstance(name, str) for name in names), mistake)
     spellings = {name.lower(): name for name in built_in}
     return tuple(spellings.get(name.lower(), name) for name in names)
