@@ -21,7 +21,7 @@ TESTS = (
     "tests/nn/test_dense.py",
     "tests/rl/test_tables.py",
     "tests/agents/test_dqn.py",
-    "tests/sweeps/test_halving.py",
+    "tests/sweeps/test_waves.py",
 )
 MACHINE = "import json; from jaxrl.benchmarking.hardware import describe_machine as d; print(json.dumps(d()))"
 # A real limit on the allocator, and on a CPU that of a job, keeps the checkpoints small enough to write in time.

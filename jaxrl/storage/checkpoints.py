@@ -7,14 +7,17 @@ import contextlib
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from jax.sharding import Sharding
 
 from jaxrl.storage import files
-from jaxrl.storage.files import Arrays, DamagedFileError, read_arrays, write_arrays
+from jaxrl.storage.blocks import Blocked, gathered
+from jaxrl.storage.files import DamagedFileError, open_arrays, read_arrays, write_arrays
 
 NAME = rf"\d+-at-\d+-{files.TAG}\.safetensors"  # whatever else the folder holds is the user's
 KEPT = 2  # so that a damaged checkpoint costs only the work since the one before it
@@ -40,6 +43,7 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._by_run: dict[int, set[Entry]] = defaultdict(set)
+        self._verified: set[Path] = set()
         self._lock = threading.RLock()
 
     def scan(self) -> None:
@@ -53,21 +57,27 @@ class Checkpoints:
             else:
                 self._add(Entry(path, header["iteration"], tuple(header["runs"]), header["is_pause"], header["format"]))
 
-    def save(self, runs: Sequence[int], iteration: int, arrays: Arrays, is_pause: bool) -> None:
-        """Store arrays that have a row for each of `runs`, and drop the files that this outdates."""
+    def save(self, runs: Sequence[int], iteration: int, arrays: Mapping[str, Any], is_pause: bool) -> None:
+        """Store the first rows of some arrays, one for each of `runs`, and drop the files that this outdates."""
         path = self.folder / f"{runs[0]}-at-{iteration}-{files.new_tag()}.safetensors"
-        write_arrays(path, "checkpoint", {"runs": list(runs), "iteration": iteration, "is_pause": is_pause}, arrays)
+        rows = {name: Blocked.of(array).first_rows(len(runs)) for name, array in arrays.items()}
+        write_arrays(path, "checkpoint", {"runs": list(runs), "iteration": iteration, "is_pause": is_pause}, rows)
         with self._lock:
             self._add(Entry(path, iteration, tuple(runs), is_pause))
             self._remove_outdated(self._entries(runs))
 
-    def latest(self, runs: Sequence[int], after: int, until: int) -> tuple[int, Arrays] | None:
-        """The last iteration in (after, until] at which all of `runs` are stored whole, and their rows there."""
+    def latest(
+        self, runs: Sequence[int], after: int, until: int, sharding: Sharding | None = None
+    ) -> tuple[int, dict[str, Any]] | None:
+        """The last iteration in (after, until] at which all of `runs` are stored whole, and their rows there.
+
+        A run may be named twice. Large arrays go straight to the device of `sharding`.
+        """
         with self._lock:
             entries = [entry for entry in self._entries(runs) if after < entry.iteration <= until]
         for stage in sorted({entry.stage for entry in entries}, reverse=True):
             if arrays := self._gather(runs, [entry for entry in entries if entry.stage == stage]):
-                return stage[0], arrays
+                return stage[0], {name: rows.load(sharding) for name, rows in arrays.items()}
         return None
 
     def by_progress(self, runs: np.ndarray, until: int) -> list[np.ndarray]:
@@ -97,26 +107,25 @@ class Checkpoints:
         with contextlib.suppress(OSError):
             self.folder.rmdir()
 
-    def _gather(self, runs: Sequence[int], entries: list[Entry]) -> Arrays | None:
+    def _gather(self, runs: Sequence[int], entries: list[Entry]) -> dict[str, Blocked] | None:
         if not set(runs) <= {run for entry in entries for run in entry.runs}:
             return None
-        stored: list[int] = []
-        blocks = []
+        sources: list[dict[str, Blocked]] = []
+        places: dict[int, tuple[int, int]] = {}
         for entry in entries:
             try:
-                arrays = read_arrays(entry.path, "checkpoint")[1]
+                arrays = open_arrays(entry.path, "checkpoint", verify=entry.path not in self._verified)
             except DamagedFileError as error:
                 _discard(entry.path, error)
                 self._remove(entry)
                 continue
-            is_wanted = np.isin(entry.runs, runs)
-            stored += np.array(entry.runs)[is_wanted].tolist()
-            blocks.append({name: array[is_wanted] for name, array in arrays.items()})
-        row_of = {run: row for row, run in enumerate(stored)}
-        if not set(runs) <= row_of.keys():
+            self._verified.add(entry.path)  # narrower tiles each come back to one file
+            places |= {run: (len(sources), row) for row, run in enumerate(entry.runs)}
+            sources.append(arrays)
+        if not set(runs) <= places.keys():
             return None
-        order = [row_of[run] for run in runs]
-        return {name: np.concatenate([block[name] for block in blocks])[order] for name in blocks[0]}
+        source, row = np.array([places[run] for run in runs]).T
+        return {name: gathered([arrays[name] for arrays in sources], source, row) for name in sources[0]}
 
     def _entries(self, runs: Iterable[int]) -> set[Entry]:
         return {entry for run in runs for entry in self._by_run.get(run, ())}

@@ -1,7 +1,10 @@
 """Files that are either whole or absent, that say so when they are damaged, and that never replace a user's own."""
 
 import contextlib
+import functools
+import itertools
 import json
+import math
 import os
 import re
 import uuid
@@ -14,6 +17,8 @@ import numpy as np
 import safetensors.numpy
 
 from jaxrl.core.errors import InputError
+from jaxrl.storage import blocks
+from jaxrl.storage.blocks import Block, Blocked
 
 FORMAT_VERSION = 2
 READABLE_FORMATS = (1, 2)
@@ -116,40 +121,100 @@ def check_version(path: Path, version: object) -> None:
         raise InputError(f"{path} has format {version}, and this jaxrl reads up to {FORMAT_VERSION}; upgrade jaxrl.")
 
 
-def write_arrays(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-    """A safetensors file whose metadata holds a JSON header and a checksum of every part."""
-    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    checksums = {name: checksum(array) for name, array in contiguous.items()}
-    text = json.dumps({"format": FORMAT_VERSION, "kind": kind, "checksums": checksums, **header})
+def write_arrays(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray | Blocked]) -> None:
+    """A safetensors file whose metadata holds a JSON header and a checksum of every part.
+
+    The library would build the whole file in memory, so it is only asked for its names of types.
+    """
+    sources = {name: Blocked.of(array) for name, array in arrays.items()}
+    sources = dict(sorted(sources.items(), key=lambda item: -item[1].dtype.itemsize))  # which keeps each aligned
+    ends = itertools.accumulate(source.nbytes for source in sources.values())
+    places = {
+        name: {"dtype": _type_name(source.dtype), "shape": source.shape, "data_offsets": (end - source.nbytes, end)}
+        for (name, source), end in zip(sources.items(), ends)
+    }
+
+    def table(checksums: dict[str, int]) -> bytes:
+        text = json.dumps({"format": FORMAT_VERSION, "kind": kind, "checksums": checksums, **header})
+        metadata = {"jaxrl": text, "checksum": str(zlib.crc32(text.encode()))}
+        return json.dumps({"__metadata__": metadata} | places, separators=(",", ":")).encode()
+
+    room = (len(table(dict.fromkeys(arrays, 2**32))) + 16) // 8 * 8  # whatever the checksums turn out to be
     with replacing(path, array_file(kind)) as file:
-        file.write(safetensors.numpy.save(contiguous, {"jaxrl": text, "checksum": str(zlib.crc32(text.encode()))}))
+        file.seek(8 + room)
+        checksums = {name: checksum(source, file.write) for name, source in sources.items()}
+        file.seek(0)
+        file.write(room.to_bytes(8, "little") + table({name: checksums[name] for name in arrays}).ljust(room))
+
+
+@functools.cache
+def _type_name(dtype: np.dtype[Any]) -> str:
+    ((_, described),) = safetensors.deserialize(safetensors.numpy.save({"": np.zeros(1, dtype)}))
+    return str(described["dtype"])
 
 
 def read_arrays(path: Path, kind: str, wanted: Callable[[str], bool] = lambda _: True) -> tuple[dict[str, Any], Arrays]:
     """The header of a file from `write_arrays`, and the arrays whose names are `wanted`."""
+    with _opened(path, kind) as file:
+        metadata = file.metadata() or {}
+        if str(zlib.crc32(metadata.get("jaxrl", "").encode())) != metadata.get("checksum"):
+            raise DamagedFileError(f"{path} is damaged, or is not a jaxrl {kind} file.")
+        header = json.loads(metadata["jaxrl"])
+        check_version(path, header["format"])
+        if header["kind"] != kind:
+            raise DamagedFileError(f"{path} is a {header['kind']} file, not a {kind} file.")
+        arrays = {name: file.get_tensor(name) for name in header["checksums"] if wanted(name)}
+    _verify(path, header, arrays)
+    return header, arrays
+
+
+def open_arrays(path: Path, kind: str, verify: bool = True) -> dict[str, Blocked]:
+    """The arrays of a file that may be too large for memory."""
+    is_small = not path.is_file() or path.stat().st_size <= blocks.BLOCK_BYTES
+    header, arrays = read_arrays(path, kind, lambda _: is_small)
+    if is_small:
+        return {name: Blocked.of(array) for name, array in arrays.items()}
+
+    def on_demand(name: str, stored: Any) -> Blocked:
+        def read(block: Block) -> np.ndarray:
+            with _opened(path, kind) as file:  # anew, since the pages that it maps count as memory until it closes
+                return np.asarray(file.get_slice(name)[block] if math.prod(shape) > 1 else file.get_tensor(name))
+
+        shape = tuple(stored.get_shape())
+        return Blocked(shape, read((slice(0, 1),) * len(shape)).dtype, read)
+
+    with _opened(path, kind) as file:
+        sources = {name: on_demand(name, file.get_slice(name)) for name in header["checksums"]}
+    _verify(path, header, sources if verify else {})
+    return sources
+
+
+@contextlib.contextmanager
+def _opened(path: Path, kind: str) -> Iterator[Any]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            if str(zlib.crc32(metadata.get("jaxrl", "").encode())) != metadata.get("checksum"):
-                raise DamagedFileError(f"{path} is damaged, or is not a jaxrl {kind} file.")
-            header = json.loads(metadata["jaxrl"])
-            check_version(path, header["format"])
-            if header["kind"] != kind:
-                raise DamagedFileError(f"{path} is a {header['kind']} file, not a {kind} file.")
-            arrays = {name: file.get_tensor(name) for name in header["checksums"] if wanted(name)}
+            yield file
     except FileNotFoundError:
         raise DamagedFileError(f"There is no file {path}.") from None
     except (safetensors.SafetensorError, OSError) as error:
         raise DamagedFileError(f"{path} is cut off, or is not a jaxrl {kind} file.") from error
+
+
+def _verify(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray | Blocked]) -> None:
     if any(checksum(array) != header["checksums"][name] for name, array in arrays.items()):
         raise DamagedFileError(f"{path} is damaged: its contents do not match their checksum.")
-    return header, arrays
 
 
-def rewrite_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+def rewrite_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray | Blocked]) -> None:
     """Put other arrays under a header from `read_arrays`. The file keeps its format, which says what they mean."""
     write_arrays(path, header["kind"], {name: value for name, value in header.items() if name != "checksums"}, arrays)
 
 
-def checksum(array: np.ndarray) -> int:
-    return zlib.crc32(np.ravel(array).view(np.uint8).data, zlib.crc32(f"{array.dtype.name}{array.shape}".encode()))
+def checksum(array: np.ndarray | Blocked, write: Callable[[Any], object] = id) -> int:
+    """Of an array's type, shape and bytes, which pass through `write` on the way."""
+    source = Blocked.of(array)
+    found = zlib.crc32(f"{source.dtype.name}{source.shape}".encode())
+    for block in source.blocks():
+        write(data := np.ravel(source.read(block)).view(np.uint8).data)
+        found = zlib.crc32(data, found)
+    return found

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxrl.storage import checkpoints, files
-from jaxrl.storage.files import DamagedFileError, read_arrays, rewrite_arrays
+from jaxrl.storage.blocks import gathered
+from jaxrl.storage.files import DamagedFileError, open_arrays, read_arrays, rewrite_arrays
 from jaxrl.storage.folder import Folder
 
 
@@ -39,7 +40,8 @@ def _forget_in_checkpoint(path: Path, runs: np.ndarray) -> None:
     if not stays.any():
         _delete(path, "checkpoint")
     elif not stays.all():
-        arrays = {name: rows[stays] for name, rows in read_arrays(path, "checkpoint")[1].items()}
+        kept = np.flatnonzero(stays)
+        arrays = {name: gathered([rows], 0 * kept, kept) for name, rows in open_arrays(path, "checkpoint").items()}
         rewrite_arrays(path, header | {"runs": np.array(header["runs"])[stays].tolist()}, arrays)
 
 
