@@ -57,6 +57,8 @@ def _text(description: object) -> str:
     if not isinstance(rebuilt := Rebuilder()(description), Unavailable):
         return " ".join(repr(rebuilt).split())
     match description:
+        case {"source": str(source)}:
+            return source
         case {"code": str(name)}:
             return _last_name(name)
         case {"class": str(name), "fields": dict(fields)}:

@@ -31,7 +31,7 @@ class Scores(NamedTuple):
         return cls._make([configuration, *figures, source.diverged | source.invalid])
 
     def take(self, rows: np.ndarray) -> "Scores":
-        return self._make(column[rows] for column in self)
+        return Scores(*(column[rows] for column in self))
 
     @property
     def is_judged(self) -> np.ndarray:

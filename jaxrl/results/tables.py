@@ -8,7 +8,6 @@ import pandas as pd
 
 from jaxrl.engine.plan import Plan
 from jaxrl.results import curves
-from jaxrl.results.labels import label_column as label_column
 from jaxrl.results.ledger import Ledger
 from jaxrl.storage.files import replacing
 from jaxrl.storage.folder import Folder
