@@ -58,7 +58,7 @@ def _fit_differentiably(iterations: int, arguments: tuple[Any, ...]) -> Fitted:
 
     @jax.custom_jvp
     def fit_leaves(*leaves: Any) -> Fitted:
-        fitted: Fitted = _fit(None, *structure.unflatten(leaves))
+        fitted: Fitted = _fit(None, *jax.tree.unflatten(structure, leaves))
         return fitted
 
     @functools.partial(fit_leaves.defjvp, symbolic_zeros=True)
@@ -67,7 +67,8 @@ def _fit_differentiably(iterations: int, arguments: tuple[Any, ...]) -> Fitted:
         moving = {place: tangent for place, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)}
 
         def fit_moved(moved: dict[int, Array]) -> Any:
-            return _fit(iterations, *structure.unflatten(moved.get(place, leaf) for place, leaf in enumerate(leaves)))
+            given = [moved.get(place, leaf) for place, leaf in enumerate(leaves)]
+            return _fit(iterations, *jax.tree.unflatten(structure, given))
 
         return jax.jvp(fit_moved, [{place: leaves[place] for place in moving}], [moving])
 

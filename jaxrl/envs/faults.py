@@ -1,6 +1,7 @@
 """Observations that no agent can act on. Compiled code cannot raise, so it reports them as numbers."""
 
 import functools
+import operator
 from typing import Any
 
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ def step_faults(space: Space, action_space: Space, obs: Any, next_obs: Any) -> A
     if mask is None and not is_outside:
         return None
     stuck = 0 if mask is None else NO_LEGAL_ACTION * ~masks.has_legal_action(action_space, mask)
-    return jnp.where(functools.reduce(jnp.logical_or, is_outside, False), OUTSIDE_SPACE, stuck).astype(jnp.int32)
+    return jnp.where(functools.reduce(operator.or_, is_outside, jnp.asarray(False)), OUTSIDE_SPACE, stuck).astype(jnp.int32)
 
 
 def require_none(faults: ArrayLike) -> None:

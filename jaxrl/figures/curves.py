@@ -37,8 +37,9 @@ def plot_curves(
 ) -> Any:
     """Learning curves: each configuration's interquartile mean over seeds, in a band that is its 95% interval.
 
-    Up to eight configurations are all named. Of more, the best five are, over the others in grey; or, if they
-    differ in one number alone, all are coloured by it. Each task has a panel. Returns the axes.
+    Up to eight configurations are all named. Of more, the best five are, over the others in grey, and only the best
+    has its band; or, if they differ in one number alone, all are coloured by it. Each task has a panel.
+    Returns the axes.
 
     Args:
         metric: Any column of `result.curves`.
@@ -153,9 +154,8 @@ def _draw_lines(ax: "Axes", curves: _Curves, rows: pd.DataFrame, colours: Any, *
 def _draw_leaders(ax: "Axes", curves: _Curves, ranked: pd.DataFrame, names: list[str], top: int) -> None:
     entries = []
     for place, colour in zip(range(min(top, len(ranked))), style.COLOURS):
-        line = style.draw_band(
-            ax, *curves.of(ranked.index[place]), colour, style.BAND_OPACITY / 2, zorder=3 - place / 10
-        )
+        steps, figures = curves.of(ranked.index[place], with_interval=place == 0)  # more bands would hide each other
+        line = style.draw_band(ax, steps, figures, colour, zorder=3 - place / 10)
         entries.append((line, _label(ranked.iloc[[place]], names)))
     if others := len(ranked.iloc[top:]):
         sample = selection.spread(ranked.iloc[top:], MAX_LINES)
