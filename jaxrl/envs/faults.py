@@ -27,7 +27,8 @@ def step_faults(space: Space, action_space: Space, obs: Any, next_obs: Any) -> A
     if mask is None and not is_outside:
         return None
     stuck = 0 if mask is None else NO_LEGAL_ACTION * ~masks.has_legal_action(action_space, mask)
-    return jnp.where(functools.reduce(operator.or_, is_outside, jnp.asarray(False)), OUTSIDE_SPACE, stuck).astype(jnp.int32)
+    is_any_outside = functools.reduce(operator.or_, is_outside, jnp.asarray(False))
+    return jnp.where(is_any_outside, OUTSIDE_SPACE, stuck).astype(jnp.int32)
 
 
 def require_none(faults: ArrayLike) -> None:
