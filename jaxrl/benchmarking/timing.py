@@ -19,7 +19,6 @@ from jaxrl.benchmarking.throughput import Throughput
 from jaxrl.core.compiling import compiler_options, on_cpu, peak_bytes
 from jaxrl.core.errors import InputError, unknown, whole_number
 from jaxrl.core.settings import POSITIVE, require
-from jaxrl.engine.programs import Programs
 from jaxrl.envs.base import Env
 from jaxrl.envs.registry import ENVIRONMENTS, make
 from jaxrl.envs.rollouts import rollout_stats
@@ -103,8 +102,7 @@ def _time_agent(name: str, agent: Agent, runs: int, seconds: float) -> Row:
     iterations, elapsed, compiling = _calibrated(run, seconds)
     plan = Request(agent, env, None, steps=iterations * each, seeds=runs).plan
     plan, machine, (cohort, *_) = execution.prepare(plan, None, has_folder=False)
-    inputs, options = cohort.inputs(cohort.runs[[0] * cohort.width]), plan.options
-    programs = Programs.build(machine.lanes[0], cohort.version, inputs, None, options.log_points, options.eval_episodes)
+    programs = cohort.programs(machine.lanes[0], None, plan.options)
     tiles_at_once = machine.lanes[: math.ceil(runs / cohort.width)].count(machine.lanes[0])
     flops = cohort.workload.matmul_flops / each or math.nan
     pace = runs * iterations * each / elapsed

@@ -93,18 +93,36 @@ def advance(agent: Agent, env: Env, key: Array, run: Run, edges: Array, first: A
     return jax.lax.while_loop(lambda carry: carry[0] < last, go_on, (first, run))[1]
 
 
+def advance_by(count: int, agent: Agent, env: Env, key: Array, run: Run, edges: Array, first: Array) -> Run:
+    """`advance` by a fixed number of iterations, which end at `next_flush` or before it.
+
+    An accelerator runs a loop of known length by itself. For any other it waits for the host at every iteration.
+    """
+
+    def fixed_loop(first: Array, _: Array, add_iteration: Callable[..., Any], carry: Any) -> Any:
+        def add_next(carry: Any, done: Array) -> tuple[Any, None]:
+            return add_iteration(first + done, carry), None
+
+        return jax.lax.scan(add_next, carry, jnp.arange(count, dtype=jnp.int32), unroll=count == 1)[0]
+
+    return _run_to_flush(agent, env, RunKeys.of(key).train, run, edges, first, first + count, fixed_loop)[1]
+
+
+def next_flush(edges: Any, iteration: Any) -> tuple[Any, Any]:
+    """The log point that an iteration belongs to, and where its sums next move to the log. For NumPy or JAX."""
+    point = (edges <= iteration).sum(dtype=np.int32)
+    return point, edges[point].clip(max=(iteration // FLUSH_PERIOD + 1) * FLUSH_PERIOD)
+
+
 def advance_reversibly(agent: Agent, env: Env, key: Array, run: Run, edges: Array, iterations: int) -> Run:
     """`advance` from the start, one iteration at a time, in loops of known length that reverse mode can go back along.
 
     It keeps about 2 √`iterations` states and the intermediate values of one iteration, and computes the rest again.
     """
-    train_key, size = RunKeys.of(key).train, math.isqrt(iterations - 1) + 1
-
-    def once(first: Array, _: Array, add_iteration: Callable[..., Any], carry: Any) -> Any:
-        return add_iteration(first, carry)
+    size = math.isqrt(iterations - 1) + 1
 
     def run_one(run: Run, iteration: Array) -> Run:
-        return _run_to_flush(agent, env, train_key, run, edges, iteration, iteration + 1, once)[1]
+        return advance_by(1, agent, env, key, run, edges, iteration)
 
     def repeat(step: Callable[[Run, Array], Run], run: Run, firsts: Array) -> Run:
         forgetful = jax.checkpoint(step, prevent_cse=False)
@@ -138,8 +156,7 @@ def _run_to_flush(
         state, metrics = iterate(agent, env, state, jax.random.fold_in(train_key, iteration), clock)
         return state, jax.tree.map(jnp.add, pending, metrics)
 
-    point = jnp.sum(edges <= first, dtype=jnp.int32)
-    flush = jnp.minimum(edges[point], (first // FLUSH_PERIOD + 1) * FLUSH_PERIOD)
+    point, flush = next_flush(jnp.asarray(edges), first)
     stop = jnp.minimum(flush, last)
     state, pending = loop(first, stop, add_iteration, (run.state, run.pending))
     log = jax.tree.map(lambda sums, new: sums.at[point].add(jnp.where(stop == flush, new, 0)), run.log, pending)

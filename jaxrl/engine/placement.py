@@ -17,6 +17,8 @@ ASSUMED_DEVICE_MEMORY = 8 * 10**9
 CPU_COPIES = 512
 CPU_TILE_BYTES = 64 * 2**20
 VECTOR_LANES = 16
+# A rough picture of an accelerator, to size programs so that the host, which takes 0.2 ms to queue one, keeps ahead.
+PROGRAM_SECONDS, OPERATION_SECONDS, FLOPS, LONGEST_STRIDE = 2e-3, 1e-7, 2e13, 32
 
 Lane = jax.sharding.Sharding
 
@@ -27,6 +29,12 @@ def gigabytes(size: float) -> str:
 
 def host_memory() -> int:
     return int(USABLE_HOST_MEMORY * resources.memory())
+
+
+def stride(workload: Workload, width: int) -> int:
+    """The iterations in one program on an accelerator, a power of two; 0 on a CPU, where one serves any number."""
+    seconds = max(workload.operations * OPERATION_SECONDS, width * workload.matmul_flops / FLOPS)
+    return 0 if on_cpu() else 1 << int(math.log2(min(max(PROGRAM_SECONDS / seconds, 1), LONGEST_STRIDE)))
 
 
 class Machine(NamedTuple):

@@ -1,4 +1,4 @@
-"""The three compiled programs that train a tile of runs: start, advance and assess."""
+"""The compiled programs that train a tile of runs: start, advance and assess."""
 
 import contextlib
 import functools
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.agents.base import Agent
 from jaxrl.core import keys, trees
-from jaxrl.core.compiling import Memory
 from jaxrl.core.fingerprints import Fingerprint, joined
 from jaxrl.core.tracing import Trace, Version
 from jaxrl.engine import batching, evaluation, loop
@@ -49,6 +49,10 @@ def advance(inputs: Inputs, run: loop.Run, edges: Array, first: Array, last: Arr
     return _over_tile(lambda agent, env, key, run: loop.advance(agent, env, key, run, edges, first, last), inputs, run)
 
 
+def advance_by(count: int, inputs: Inputs, run: loop.Run, edges: Array, first: Array) -> loop.Run:
+    return _over_tile(lambda *one: loop.advance_by(count, *one, edges, first), inputs, run)
+
+
 def assess(episodes: int, inputs: Inputs, run: loop.Run, iteration: Array, max_steps: Array) -> evaluation.Assessment:
     return _over_tile(lambda *one: evaluation.assess(*one, iteration, episodes, max_steps), inputs, run)
 
@@ -57,31 +61,57 @@ class Programs(NamedTuple):
     """The programs for one shape of tile on one lane. They compile in the background, side by side."""
 
     start: Program
-    advance: Program
+    advance: Program  # by any number of iterations on a CPU, and by one on an accelerator
     assess: Program
+    strides: dict[int, Program]  # on an accelerator, by the iterations that each takes, the longest first
     run_shapes: loop.Run
 
     @classmethod
     def build(
-        cls, lane: Lane, version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int
+        cls, lane: Lane, version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int, stride: int
     ) -> "Programs":
-        """Traced in the caller's thread, so that the caller's JAX settings apply."""
+        """Traced in the caller's thread, so that the caller's JAX settings apply. A `stride` of 0 is for a CPU."""
         with jax.set_mesh(lane.mesh) if hasattr(lane, "mesh") else contextlib.nullcontext():
-            starting, advancing, assessing = _recipes(version, inputs, learned, log_points, episodes)
-            advanced = advancing.program(lane)  # the slowest to compile goes first
-            return cls(starting.program(lane), advanced, assessing.program(lane), starting.outputs)
+            starting, assessing, *advancing = _recipes(version, inputs, learned, log_points, episodes, stride)
+            advances = [recipe.program(lane) for recipe in advancing]  # the slowest to compile go first
+            strides = dict(zip(_strides(stride), advances))
+            return cls(starting.program(lane), advances[-1], assessing.program(lane), strides, starting.outputs)
+
+    def enqueue(
+        self, inputs: Inputs, run: loop.Run, edges: np.ndarray, first: int, goal: int, stop: int, lane: Lane
+    ) -> tuple[loop.Run, int]:
+        """Have the device train from `first` to about `goal`, and not past `stop`, without waiting for it.
+
+        Which program takes an iteration never depends on the goals, which follow the clock.
+        """
+        while first < min(goal, stop):
+            if self.strides:
+                room = min(stop, loop.next_flush(edges, first)[1]) - first
+                count = next(count for count in self.strides if count <= room)
+                run = self.strides[count](inputs, run, edges, np.int32(first))
+            else:
+                count = min(goal, stop) - first
+                run = self.advance(inputs, run, edges, np.int32(first), np.int32(first + count))
+            if len(lane.device_set) > 1:  # the environments come back spread, and the programs take them whole
+                run = jax.device_put(run, lane)
+            first += count
+        return run, first
 
     def awaited(self, with_assess: bool) -> list[Future[Any]]:
         """What has yet to compile."""
-        futures = (program.executable.compiled for program in self[: 2 + with_assess])  # type: ignore[union-attr]
-        return [future for future in futures if not future.done()]
+        programs = self.start, self.advance, *self.strides.values(), *[self.assess] * with_assess
+        return [program.executable.compiled for program in programs if not program.executable.compiled.done()]
 
     @property
     def peak_bytes(self) -> int:
         """The most that any of them needs, of those compiled so far. The runs stay in memory while they are scored."""
-        executables = [program.executable for program in (self.start, self.advance, self.assess)]
-        start, advance, assess = (one.memory if one.compiled.done() else Memory(0, 0) for one in executables)
-        return max(sum(start), sum(advance), advance.arguments + assess.added)
+        training = [program.executable.memory for program in (self.advance, self.start, *self.strides.values())]
+        scoring = self.assess.executable.memory.added if self.assess.executable.compiled.done() else 0
+        return max(*map(sum, training), training[0].arguments + scoring)
+
+
+def _strides(longest: int) -> list[int]:
+    return sorted({longest, 1}, reverse=True) if longest else []
 
 
 def fingerprints(version: Version, inputs: Inputs, log_points: int, episodes: int) -> tuple[Fingerprint, Fingerprint]:
@@ -89,7 +119,7 @@ def fingerprints(version: Version, inputs: Inputs, log_points: int, episodes: in
     given = batching.shapes((inputs.env, inputs.agent.gamma))
     trace = functools.partial(Trace.of, version, _probe_env, *given)
     of_env = batching.remembered(version, "environment", given, lambda: trace().fingerprint)
-    return of_env, joined(recipe.fingerprint for recipe in _recipes(version, inputs, None, log_points, episodes))
+    return of_env, joined(recipe.fingerprint for recipe in _recipes(version, inputs, None, log_points, episodes, 0))
 
 
 def _probe_env(envs: Env, gammas: Array) -> Any:
@@ -97,7 +127,10 @@ def _probe_env(envs: Env, gammas: Array) -> Any:
     return [(first_step(one), one.time_limit) for one in (env.for_training(gamma), env.for_scoring())]
 
 
-def _recipes(version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int) -> tuple[Recipe, ...]:
+def _recipes(
+    version: Version, inputs: Inputs, learned: Any, log_points: int, episodes: int, stride: int
+) -> tuple[Recipe, ...]:
+    """For starting, for assessing, and for each way of advancing."""
     inputs, learned = batching.shapes((inputs, learned))
 
     def tracer(function: Callable[..., Any], *args: Any) -> Callable[[], Trace]:
@@ -108,8 +141,9 @@ def _recipes(version: Version, inputs: Inputs, learned: Any, log_points: int, ep
         starting = Recipe(tracer(functools.partial(start, log_points), inputs, learned))
         run, first = batching.shapes(starting.outputs), len(jax.tree.leaves(inputs))
         donated = range(first, first + len(jax.tree.leaves(run)))
-        advancing = Recipe(tracer(advance, inputs, run, edges, count, count), donated)
-        return starting, advancing, Recipe(tracer(functools.partial(assess, episodes), inputs, run, count, count))
+        fixed = [tracer(functools.partial(advance_by, each), inputs, run, edges, count) for each in _strides(stride)]
+        advancing = [Recipe(one, donated) for one in fixed or [tracer(advance, inputs, run, edges, count, count)]]
+        return starting, Recipe(tracer(functools.partial(assess, episodes), inputs, run, count, count)), *advancing
 
-    question = "programs", log_points, episodes, jax.sharding.get_abstract_mesh()
+    question = "programs", log_points, episodes, stride, jax.sharding.get_abstract_mesh()
     return batching.remembered(version, question, (inputs, learned), write)

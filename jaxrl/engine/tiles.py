@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl.core import trees
 from jaxrl.engine import episodes, loop
 from jaxrl.engine.evaluation import Assessment
+from jaxrl.engine.placement import Lane
 from jaxrl.engine.programs import Inputs, Programs
 from jaxrl.engine.value_errors import value_errors
 from jaxrl.envs.batch import EnvBatch
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import Arrays
 from jaxrl.storage.outcomes import Outcome
-from jaxrl.storage.states import from_arrays, to_arrays
+from jaxrl.storage.states import by_name, from_arrays, to_arrays
 
 CHUNK_SECONDS = 0.5  # long enough to hide the host, short enough to answer Ctrl-C
 MAX_SAVING_SHARE = 0.02
@@ -52,7 +52,7 @@ class Pace:
 
     def adjust(self, iterations: int, seconds: float) -> None:
         fitting = int(iterations * CHUNK_SECONDS / max(seconds, 1e-6))
-        if fitting < iterations or iterations == self.iterations:
+        if fitting < iterations or iterations >= self.iterations:
             self.iterations = max(1, min(fitting, 16 * iterations))
 
 
@@ -62,7 +62,7 @@ class Tile:
 
     runs: np.ndarray
     inputs: Inputs  # padded to the tile's width with repeats of the last run
-    programs: dict[Any, Programs]  # by lane
+    programs: dict[Lane, Programs]
     pace: Pace
     edges: np.ndarray
     evaluation_points: np.ndarray  # the log points at which to score the greedy policy
@@ -93,7 +93,7 @@ class Trainer:
     report_curves: bool
     stop: threading.Event
 
-    def train(self, tile: Tile, lane: Any) -> tuple[Outcome, Snapshot | None] | None:
+    def train(self, tile: Tile, lane: Lane) -> tuple[Outcome, Snapshot | None] | None:
         """What the tile comes to, or None if it was stopped before it had moved."""
         programs, inputs = tile.programs[lane], jax.device_put(tile.inputs, lane)
         iteration, (run, evaluations) = self._begin(tile, programs, inputs, lane)
@@ -108,10 +108,9 @@ class Trainer:
         while iteration < tile.until and not self.stop.is_set():
             due = [point for point in tile.evaluation_points if tile.edges[point] > iteration][:1]
             first, began = iteration, time.monotonic()
-            iteration = min(first + tile.pace.iterations, tile.until, *tile.edges[due].tolist())
-            run = jax.block_until_ready(programs.advance(inputs, run, tile.edges, np.int32(first), np.int32(iteration)))
-            if len(lane.device_set) > 1:  # the environments come back spread, and the programs take them whole
-                run = jax.device_put(run, lane)
+            goal, stop = first + tile.pace.iterations, min([tile.until, *tile.edges[due].tolist()])
+            run, iteration = programs.enqueue(inputs, run, tile.edges, first, goal, stop, lane)
+            jax.block_until_ready(run)
             tile.pace.adjust(iteration - first, time.monotonic() - began)
             if due and iteration == tile.edges[due[0]]:
                 evaluations[:, due[0]] = assess().figures["score"]
@@ -129,20 +128,20 @@ class Trainer:
             self._save(tile, iteration, snapshot)
         return _outcome(tile, iteration, assess(), evaluations), snapshot if tile.hand_back else None
 
-    def _begin(self, tile: Tile, programs: Programs, inputs: Inputs, lane: Any) -> tuple[int, Snapshot]:
+    def _begin(self, tile: Tile, programs: Programs, inputs: Inputs, lane: Lane) -> tuple[int, Snapshot]:
         width = len(tile.inputs.seed)
         iteration, snapshot = tile.begin or (0, None)
-        if stored := self.checkpoints.latest(tile.runs.tolist(), iteration, tile.until):
-            iteration = stored[0]
-            snapshot = Snapshot.restore(trees.take(stored[1], padded(len(tile.runs), width)), programs.run_shapes)
+        rows = tile.runs[padded(len(tile.runs), width)].tolist()
+        if stored := self.checkpoints.latest(rows, iteration, tile.until, lane):
+            run, evaluations = Snapshot.restore(stored[1], programs.run_shapes)
+            return stored[0], Snapshot(jax.device_put(run, lane), np.array(evaluations))
         if snapshot is None:
             run = programs.start(inputs, jax.device_put(self.learned, lane))
             return 0, Snapshot(jax.device_put(run, lane), np.full((width, len(tile.edges)), np.nan, np.float32))
         return iteration, Snapshot(jax.device_put(snapshot.run, lane, may_alias=False), np.array(snapshot.evaluations))
 
     def _save(self, tile: Tile, iteration: int, snapshot: Snapshot) -> None:
-        rows = {name: array[: len(tile.runs)] for name, array in to_arrays(snapshot).items()}
-        self.checkpoints.save(tile.runs.tolist(), iteration, rows, is_pause=iteration == tile.until)
+        self.checkpoints.save(tile.runs.tolist(), iteration, by_name(snapshot), is_pause=iteration == tile.until)
 
 
 def next_save_time(began: float, save_seconds: float) -> float:

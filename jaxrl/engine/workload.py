@@ -29,6 +29,7 @@ class Workload(NamedTuple):
     working_bytes: int  # an estimate of the rest, during an iteration
     result_bytes: int  # of the curves
     learned_bytes: int
+    operations: int = 1  # in one iteration, of any size
 
     @property
     def peak_bytes(self) -> int:
@@ -68,6 +69,7 @@ def _measure(agent: Agent, env: Env, log_points: int, learned: Any) -> Workload:
     largest = max((trees.byte_size(aval) for aval in made if math.prod(aval.shape) not in carried), default=0)
     return Workload(
         matmul_flops=sum(times * _flops(equation) for equation, times in equations),
+        operations=sum(times for _, times in equations),
         run_bytes=trees.byte_size(run),
         working_bytes=LIVE_INTERMEDIATES * largest,
         result_bytes=trees.byte_size(run.log) // 2,

@@ -12,12 +12,15 @@ from jaxrl.storage.files import Arrays
 from jaxrl.storage.migrations import upgrade_state
 
 
+def by_name(tree: Any) -> dict[str, np.ndarray | jax.Array]:
+    """A pytree's leaves, named by their paths. They stay where they are."""
+    plain = ((path, jax.random.key_data(x) if _is_key(x) else x) for path, x in jax.tree.leaves_with_path(tree))
+    return {_name(path): leaf if isinstance(leaf, jax.Array) else np.asarray(leaf) for path, leaf in plain}
+
+
 def to_arrays(tree: Any) -> Arrays:
-    """A pytree's leaves on the host, named by their paths."""
-    return {
-        _name(path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
+    """The same on the host."""
+    return {name: np.asarray(leaf) for name, leaf in by_name(tree).items()}
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray], like: Any) -> Any:

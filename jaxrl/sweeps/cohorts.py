@@ -12,9 +12,9 @@ from jaxrl.core.errors import InputError
 from jaxrl.core.settings import require
 from jaxrl.core.tracing import Version, version_of
 from jaxrl.engine import batching, loop, workload
-from jaxrl.engine.placement import Lane, Machine, gigabytes, host_memory
-from jaxrl.engine.plan import ENV_PREFIX, Plan, available, number_in_order, number_rows, split_settings
-from jaxrl.engine.programs import Inputs
+from jaxrl.engine.placement import Lane, Machine, gigabytes, host_memory, stride
+from jaxrl.engine.plan import ENV_PREFIX, Options, Plan, available, number_in_order, number_rows, split_settings
+from jaxrl.engine.programs import Inputs, Programs
 from jaxrl.engine.tiles import Pace
 from jaxrl.engine.workload import require_learning
 
@@ -47,6 +47,10 @@ class Cohort:
     def inputs(self, runs: np.ndarray) -> Inputs:
         agent, env, seed = self.rows[np.searchsorted(self.runs, runs)].T
         return Inputs(trees.take(self.agents, agent), trees.take(self.envs, env), seed.astype(np.uint32))
+
+    def programs(self, lane: Lane, learned: Any, options: Options) -> Programs:
+        inputs, sizes = self.inputs(self.runs[[0] * self.width]), (options.log_points, options.eval_episodes)
+        return Programs.build(lane, self.version, inputs, learned, *sizes, stride(self.workload, self.width))
 
     def evaluation_points(self, evaluations: int) -> np.ndarray:
         points = min(len(self.edges), self.iterations)

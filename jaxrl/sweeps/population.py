@@ -20,7 +20,7 @@ from jaxrl.results import labels, measures, ranking
 from jaxrl.results.measures import Scores
 from jaxrl.storage.files import read_arrays
 from jaxrl.storage.outcomes import Outcome
-from jaxrl.storage.states import to_arrays
+from jaxrl.storage.states import by_name
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner, Stopped
 from jaxrl.sweeps.strategy import Strategy, warmup_iterations
@@ -149,7 +149,7 @@ class _Evolution:
         """The generations that need not be trained again, and the population after the last of them."""
         for done in range(scored, 0, -1):
             end = self.ends[done - 1]
-            if stored := self.runner.checkpoints.latest(self.members.tolist(), end - 1, end):
+            if stored := self.runner.checkpoints.latest(self.members.tolist(), end - 1, end, self.runner.lanes[0]):
                 (programs, *_) = next(self._tiles(0)).programs.values()
                 self.runner.count_steps(self.members, end, trained=False)
                 snapshot = Snapshot.restore(stored[1], programs.run_shapes)
@@ -199,8 +199,8 @@ class _Evolution:
         return joined, _join([finished[first][1] for first in firsts], len(self.members))
 
     def _save(self, runs: np.ndarray, generation: int, snapshot: Snapshot) -> None:
-        began, rows = time.monotonic(), {name: array[: len(runs)] for name, array in to_arrays(snapshot).items()}
-        self.runner.checkpoints.save(runs.tolist(), self.ends[generation], rows, is_pause=True)
+        began = time.monotonic()
+        self.runner.checkpoints.save(runs.tolist(), self.ends[generation], by_name(snapshot), is_pause=True)
         self.next_save = next_save_time(began, self.runner.save_seconds)
 
 

@@ -128,8 +128,7 @@ class Runner:
             if cohort.width != width:  # it has narrowed meanwhile, and these runs will be grouped again
                 return
             inputs = cohort.inputs(runs[padded(len(runs), width)])
-            given = cohort.version, inputs, self.trainer.learned, options.log_points, options.eval_episodes
-            programs = programs or {lane: Programs.build(lane, *given) for lane in cohort.lanes}
+            programs = programs or {lane: cohort.programs(lane, self.trainer.learned, options) for lane in cohort.lanes}
             yield Tile(runs, inputs, programs, cohort.pace, cohort.edges, points, until)
 
     def train(self, tiles: Iterable[Tile], take: Callable[[Tile, Outcome, Snapshot | None], None]) -> None:
