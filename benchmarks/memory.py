@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=50, help="shapes between two rows")
     options = parser.parse_args()
     widths = [(8 + number,) for number in range(options.shapes)]
-    agent, done = jaxrl.PPO(rollout_steps=16, epochs=2, minibatches=2), itertools.count(1)
+    agent, done = jaxrl.PPO(rollout_steps=16, epochs=1, minibatches=1), itertools.count(1)
 
     def count_shape(_: object) -> None:
         if (shapes := next(done)) % options.every == 0:

@@ -98,7 +98,19 @@ def configure(bases: Sequence[Base], listed: Sequence[dict[str, Any]]) -> list[C
             if (identity := (number, frozenset((name, pair[1]) for name, pair in pairs.items()))) not in seen:
                 seen.add(identity)
                 configurations.append(Configuration(number, {name: pair[0] for name, pair in pairs.items()}))
+        _require_distinct_functions(cleaned.values())
     return configurations
+
+
+def _require_distinct_functions(cleaned: Iterable[tuple[Any, Any]]) -> None:
+    """A function is known by its name and by what it closes over, so two bodies under one name would count once."""
+    bodies: dict[Any, Any] = {}
+    for value, identity in cleaned:
+        if (code := getattr(value, "__code__", None)) is not None and value.__name__ != "<lambda>":
+            require(
+                bodies.setdefault(identity, code) == code,
+                f"Two different functions in the search space are both called {value.__name__}; rename one.",
+            )
 
 
 def _clean(base: Base, name: Any, value: Any) -> tuple[Any, Any]:

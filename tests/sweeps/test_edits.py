@@ -330,3 +330,9 @@ def test_the_strength_of_shaping_is_no_task(tmp_path):
     for one in (result, jaxrl.load(tmp_path)):
         assert one.task_columns == ["env.slip"]
         assert one.policy(where={"env.slip": 0.1}).q.shape == (16, 4)
+
+
+def test_two_functions_of_one_name_are_not_taken_for_one(notebook):
+    notebook.run("def rate(count): return 0.1\nfirst = rate\ndef rate(count): return 0.2")
+    with pytest.raises(jaxrl.InputError, match="both called rate"):
+        jaxrl.dry_run(jaxrl.PPO(), "CartPole-v1", {"learning_rate": [notebook.first, notebook.rate]}, steps=1)
