@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -17,6 +16,7 @@ from jaxrl.core import trees
 from jaxrl.core.compiling import jit
 from jaxrl.core.settings import require
 from jaxrl.engine.batching import group_by_signature, stack
+from jaxrl.engine.value_errors import value_errors
 from jaxrl.envs.base import Env
 from jaxrl.envs.tabular.finite import all_observations, require_tables, table_shape
 from jaxrl.envs.wrappers.grid_views import GridView
@@ -41,7 +41,7 @@ def exact_scores(result: BaseResult, gamma: float | None = None) -> pd.DataFrame
         built = [(result.agent(run), result.env(run)) for run in range(len(owner))]
     else:
         owner, built = plan.configuration, [plan.build(number) for number in range(len(plan.configurations))]
-    built = [(agent if gamma is None else agent.replace(gamma=gamma), env.for_scoring()) for agent, env in built]
+    built = [(agent if gamma is None else agent.replace(gamma=gamma), env) for agent, env in built]
     groups = group_by_signature(built)
     for group in groups:
         _finite(built[group[0]][1])
@@ -58,8 +58,9 @@ def exact_scores(result: BaseResult, gamma: float | None = None) -> pd.DataFrame
         for runs, arrays in _states(result, np.isin(owner, group)):
             rows = trees.take((agents, envs), np.searchsorted(group, owner[runs]))
             states = from_arrays(arrays, result.state(int(runs[0])))
-            for name, column in _in_batches(functools.partial(_columns, shared), (*rows, states), width).items():
-                columns.setdefault(name, np.full(len(plan.seed), np.nan))[runs] = column
+            columns["value"][runs] = _in_batches(functools.partial(_value, shared), (*rows, states), width)
+            if isinstance(first_agent, Prediction):
+                columns.setdefault("value_error", np.full(len(plan.seed), np.nan))[runs] = value_errors(*rows, states)
 
     value, best = columns.pop("value"), optimum[owner]
     with np.errstate(invalid="ignore"):  # at γ = 1 both may be infinite
@@ -67,6 +68,7 @@ def exact_scores(result: BaseResult, gamma: float | None = None) -> pd.DataFrame
 
 
 def _finite(env: Env) -> Any:
+    env = env.for_scoring()
     return require_tables(env.env if isinstance(env, GridView) else env)
 
 
@@ -95,12 +97,9 @@ def _optimum(gamma: float | None, agent: Agent, env: Env) -> Array:
     return solve(_finite(env), agent.gamma if gamma is None else gamma).start_value
 
 
-def _columns(gamma: float | None, agent: Agent, env: Env, state: Any) -> dict[str, Array]:
-    finite = _finite(env)
-    exact = policy_values(finite, _written_out(agent, env, state), agent.gamma if gamma is None else gamma)
-    if not isinstance(agent, Prediction):
-        return {"value": exact.start_value}
-    return {"value": exact.start_value, "value_error": _error(finite, state.values, exact.values)}
+def _value(gamma: float | None, agent: Agent, env: Env, state: Any) -> Array:
+    policy = _written_out(agent, env.for_scoring(), state)
+    return policy_values(_finite(env), policy, agent.gamma if gamma is None else gamma).start_value
 
 
 @jit
@@ -112,8 +111,3 @@ def _written_out(agent: Agent, env: Env, state: Any) -> Array:
     if isinstance(agent, Prediction):
         return policy.weights(obs)
     return policy(jax.vmap(env.observe)(obs) if isinstance(env, GridView) else obs)
-
-
-@jit
-def _error(env: Any, learned: Array, exact: Array) -> Array:
-    return jnp.sqrt(jnp.mean((learned - exact) ** 2, where=~env.resting()))

@@ -78,3 +78,11 @@ def test_an_environment_that_is_not_finite_is_refused():
     result = jaxrl.train(jaxrl.QLearning(), "MountainCarDiscretized-v0", steps=10)
     with pytest.raises(jaxrl.InputError, match="need a finite environment"):
         result.exact()
+
+
+def test_a_shaped_prediction_is_held_to_the_values_that_it_learns():
+    chain = jaxrl.MDP.from_dense([[[0, 1]], [[0, 1]]], [1, 0], terminal=[False, True])
+    agent = jaxrl.TDPrediction(learning_rate=1)
+    result = jaxrl.train(agent, jaxrl.Shaped(chain, [5, 0]), steps=4, progress=False)
+    assert result.state(0).values[0] == -4
+    assert result.exact()[["value", "value_error"]].values.tolist() == [[1, 0]]
