@@ -36,8 +36,8 @@ def test_a_given_gamma_replaces_the_agents(result):
 
 
 def test_a_member_of_a_population_is_valued_at_its_last_gamma():
-    space, strategy = {"gamma": [0.5, 0.7, 0.8, 0.95]}, jaxrl.Population(generations=2)
-    result = jaxrl.sweep(jaxrl.QLearning(learning_rate=0.5), "Pits-v0", space, steps=400, strategy=strategy)
+    space, strategy = {"gamma": [0.0, 0.7, 0.8, 0.95]}, jaxrl.Population(generations=2)  # 0 cannot learn the way
+    result = jaxrl.sweep(jaxrl.QLearning(learning_rate=0.5), "Pits-v0", space, steps=10_000, strategy=strategy)
     gammas = [result.agent(run).gamma for run in range(4)]
     assert not np.allclose(gammas, space["gamma"])
     table = result.exact()
