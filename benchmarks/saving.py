@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
+from pathlib import Path
 
 import jaxrl
 
@@ -24,10 +24,12 @@ def train(gigabytes: float, runs: int, out: str | None, interrupt: bool) -> None
     agent = jaxrl.DQN(hidden=(8,), batch_size=8, buffer_size=int(gigabytes * 1e9 / runs / TRANSITION_BYTES))
     sizes = {"steps": 3_000_000 // runs, "seeds": runs, "tile_width": runs}
     try:
-        jaxrl.train(agent, "CartPole-v1", out=out, callback=after_chunk, progress=False, **sizes)
-    except jaxrl.Interrupted:
-        assert interrupt
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
+        result = jaxrl.train(agent, "CartPole-v1", out=out, callback=after_chunk, progress=False, **sizes)
+    except jaxrl.Interrupted as stop:
+        result = stop.result
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    stored = sum(path.stat().st_size for path in Path(out).rglob("*.safetensors")) if out else 0
+    print(f"{peak / 1e9:.2f} | {stored / 1e9:.2f} | {result.timing.steps:,}")
 
 
 def main() -> None:
@@ -41,12 +43,11 @@ def main() -> None:
         out = None if options.stage == "not saved" else options.out
         return train(options.gigabytes, options.runs, out, interrupt=options.stage != "resumed")
 
-    print("| Process | Peak memory, GB | Seconds |\n|---|---|---|")
+    print("| Process | Peak memory, GB | Left on disk, GB | Steps trained |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as out:
         for stage in ("not saved", "saved", "resumed"):
-            command, began = [sys.executable, *sys.argv, "--stage", stage, "--out", out], time.monotonic()
-            peak = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-            print(f"| {stage} | {peak:.2f} | {time.monotonic() - began:.0f} |", flush=True)
+            printed = subprocess.check_output([sys.executable, *sys.argv, "--stage", stage, "--out", out], text=True)
+            print(f"| {stage} | {printed.strip()} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,14 +29,14 @@ def optimize(arguments: dict[str, Any], by: str, out: Any, command: str) -> "jax
     rest = {name: value for name, value in arguments.items() if name not in ("sampler", "samples")}
     rest |= {"env": envs, "space": space, "trials": arguments["samples"]}
     is_saved = Folder(out).specification.exists()
-    stored = jaxrl.load(out).ledger.outcomes if is_saved else []
+    stored = jaxrl.load(out).ledger.records if is_saved else []
     try:
         jaxrl.optimize(**rest, by=by, out=out, command=command)
     except ModuleNotFoundError as error:
         raise InputError(f"Cannot search: {error}") from None
     result = jaxrl.load(out, like=[arguments["agent"], envs])
-    paths = {outcome.path for outcome in stored}
-    reused = sum(int(is_last.sum()) for outcome, is_last in result.ledger.furthest() if outcome.path in paths)
+    paths = {record.path for record in stored}
+    reused = sum(int(is_last.sum()) for record, is_last in result.ledger.furthest() if record.path in paths)
     result.timing = Timing(trained_runs=len(result.plan.seed) - reused, reused_runs=reused)
     return result
 

@@ -22,7 +22,7 @@ EVAL_MAX_STEPS = 1_000
 
 
 class Assessment(NamedTuple):
-    """`figures` holds one number for each name, which is that of a field of a stored outcome."""
+    """`figures` holds one number for each name, which is that of a field of a stored record."""
 
     figures: dict[str, Array]
     curves: dict[str, Array]

@@ -17,7 +17,7 @@ from jaxrl.engine.value_errors import value_errors
 from jaxrl.envs.batch import EnvBatch
 from jaxrl.storage.checkpoints import Checkpoints
 from jaxrl.storage.files import Arrays
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.records import Record
 from jaxrl.storage.states import by_name, from_arrays, to_arrays
 
 CHUNK_SECONDS = 0.5  # long enough to hide the host, short enough to answer Ctrl-C
@@ -93,7 +93,7 @@ class Trainer:
     report_curves: bool
     stop: threading.Event
 
-    def train(self, tile: Tile, lane: Lane) -> tuple[Outcome, Snapshot | None] | None:
+    def train(self, tile: Tile, lane: Lane) -> tuple[Record, Snapshot | None] | None:
         """What the tile comes to, or None if it was stopped before it had moved."""
         programs, inputs = tile.programs[lane], jax.device_put(tile.inputs, lane)
         iteration, (run, evaluations) = self._begin(tile, programs, inputs, lane)
@@ -126,7 +126,7 @@ class Trainer:
         goes_on_later = iteration < tile.edges[-1] and not tile.hand_back
         if iteration > saved_at and (goes_on_later if has_arrived else self.save_seconds is not None):
             self._save(tile, iteration, snapshot)
-        return _outcome(tile, iteration, assess(), evaluations), snapshot if tile.hand_back else None
+        return _record(tile, iteration, assess(), evaluations), snapshot if tile.hand_back else None
 
     def _begin(self, tile: Tile, programs: Programs, inputs: Inputs, lane: Lane) -> tuple[int, Snapshot]:
         width = len(tile.inputs.seed)
@@ -157,7 +157,7 @@ def padded(count: int, width: int) -> np.ndarray:
 _curves_so_far = jax.jit(jax.vmap(episodes.curves))  # as `assess` computes them, to the bit
 
 
-def _outcome(tile: Tile, iteration: int, assessment: Assessment, evaluations: np.ndarray) -> Outcome:
+def _record(tile: Tile, iteration: int, assessment: Assessment, evaluations: np.ndarray) -> Record:
     """What the runs have come to. Those that an interruption stopped short get no scores."""
     count, figures = len(tile.runs), jax.device_get(assessment.figures)
     if iteration == tile.until:
@@ -165,7 +165,7 @@ def _outcome(tile: Tile, iteration: int, assessment: Assessment, evaluations: np
         figures["value_error"] = np.where(np.isnan(figures["score"]), np.nan, errors)
     else:
         figures = {name: figures[name] for name in ("diverged", "fault")} | {"score": figures["score"] * np.nan}
-    return Outcome(
+    return Record(
         runs=tile.runs,
         iteration=iteration,
         curves=_curves(tile, assessment.curves, evaluations),

@@ -76,10 +76,10 @@ def _states(result: BaseResult, is_chosen: np.ndarray) -> Iterator[tuple[np.ndar
     """The latest states of the chosen runs that are sound, as many at a time as were stored together."""
     ledger = result.ledger
     is_wanted = is_chosen & ~ledger.diverged
-    for outcome in ledger.outcomes:
-        latest = outcome.runs[is_wanted[outcome.runs] & (ledger.iteration[outcome.runs] == outcome.iteration)]
+    for record in ledger.records:
+        latest = record.runs[is_wanted[record.runs] & (ledger.iteration[record.runs] == record.iteration)]
         if len(latest):
-            runs, states = outcome.read_states()
+            runs, states = record.read_states()
             if (rows := np.isin(runs, latest)).any():
                 yield runs[rows], trees.take(states, rows)
 

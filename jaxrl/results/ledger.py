@@ -1,4 +1,4 @@
-"""The outcomes of a sweep's runs so far, in memory and in its folder."""
+"""The records of a sweep's runs so far, in memory and in its folder."""
 
 import contextlib
 import warnings
@@ -11,15 +11,15 @@ from jaxrl.core.errors import InputError
 from jaxrl.envs.faults import CAUSES
 from jaxrl.storage.files import Arrays, DamagedFileError, read_arrays, write_arrays
 from jaxrl.storage.folder import Folder
-from jaxrl.storage.outcomes import BLANKS, Outcome
+from jaxrl.storage.records import BLANKS, Record
 
 
 class Ledger:
-    """Each run's furthest outcome, with the earlier ones that a search decided by."""
+    """Each run's furthest record, with the earlier ones that a search decided by."""
 
     def __init__(self, runs: int, folder: Folder | None = None) -> None:
         self.folder = folder
-        self.outcomes: list[Outcome] = []
+        self.records: list[Record] = []
         self.iteration = np.zeros(runs, np.int64)
         self.score = np.full(runs, np.nan)
         self.diverged = np.zeros(runs, bool)
@@ -30,8 +30,8 @@ class Ledger:
         self.sampled_cut_episodes = np.zeros(runs, np.int64)
         self.fault = np.zeros(runs, np.int8)
         self.last_rung = np.zeros(runs, np.int64)  # counted from 1, for a run that halving has stopped
-        self._furthest = np.full(runs, -1)  # a position in `outcomes`
-        self._unsaved: dict[Hashable, list[Outcome]] = defaultdict(list)
+        self._furthest = np.full(runs, -1)  # a position in `records`
+        self._unsaved: dict[Hashable, list[Record]] = defaultdict(list)
         self.unsaved_bytes = 0
 
     @property
@@ -50,40 +50,40 @@ class Ledger:
 
     @property
     def has_lineage(self) -> bool:
-        return bool(self.outcomes and self.outcomes[0].lineage)
+        return bool(self.records and self.records[0].lineage)
 
-    def add(self, outcome: Outcome) -> None:
-        """Take an outcome in at the next `flush`, joined with others of its shape into one file."""
-        arrays = outcome.curves | outcome.lineage | (outcome.states or {}) | {"/unfinished": outcome.unfinished}
+    def add(self, record: Record) -> None:
+        """Take a record in at the next `flush`, joined with others of its shape into one file."""
+        arrays = record.curves | record.lineage | (record.states or {}) | {"/unfinished": record.unfinished}
         shapes = tuple((name, array.shape[1:], array.dtype) for name, array in arrays.items())
-        self._unsaved[outcome.iteration, shapes].append(outcome)
+        self._unsaved[record.iteration, shapes].append(record)
         self.unsaved_bytes += sum(array.nbytes for array in arrays.values())
 
-    def flush(self, host: int = 0) -> list[Outcome]:
+    def flush(self, host: int = 0) -> list[Record]:
         """Enter what was added, and then write it, so that a full disk loses nothing that is in memory."""
-        joined = [Outcome.join(alike) for alike in self._unsaved.values()]
+        joined = [Record.join(alike) for alike in self._unsaved.values()]
         self._unsaved.clear()
         self.unsaved_bytes = 0
-        for outcome in joined:
-            self._enter(outcome)
+        for record in joined:
+            self._enter(record)
         if self.folder is not None and joined:
             self.folder.remove_tables()
-            for outcome in joined:
-                outcome.write(self.folder.new_results_path(host, outcome.runs[0]))
+            for record in joined:
+                record.write(self.folder.new_results_path(host, record.runs[0]))
         return joined
 
     def read(self, verify_states: bool = False) -> None:
         """Take in the folder's files that are new. The runs of a damaged one count as not yet trained."""
         if self.folder is None:
             return
-        known = {outcome.path for outcome in self.outcomes}
+        known = {record.path for record in self.records}
         for path in self.folder.results_paths():
             try:
                 if path not in known:
-                    outcome = Outcome.read(path, verify_states)
-                    if outcome.runs.max() >= len(self.iteration):
+                    record = Record.read(path, verify_states)
+                    if record.runs.max() >= len(self.iteration):
                         raise DamagedFileError(f"{path} belongs to another sweep.")
-                    self._enter(outcome)
+                    self._enter(record)
             except DamagedFileError as error:
                 warnings.warn(f"{error} Resuming the sweep trains its runs again.", stacklevel=2)
                 if verify_states:
@@ -103,60 +103,60 @@ class Ledger:
     def at(self, iteration: np.ndarray) -> "Ledger":
         """The ledger as it stood with each run at its own entry of `iteration`; a run never seen there is blank."""
         earlier = Ledger(len(self.iteration))
-        for outcome in self.outcomes:
-            is_there = iteration[outcome.runs] == outcome.iteration
-            earlier._enter(outcome, is_there & outcome.is_judged)
+        for record in self.records:
+            is_there = iteration[record.runs] == record.iteration
+            earlier._enter(record, is_there & record.is_judged)
         return earlier
 
-    def furthest(self) -> Iterator[tuple[Outcome, np.ndarray]]:
-        """The outcomes that some run has got no further than, each with a mark on the rows of those runs."""
-        for position, outcome in enumerate(self.outcomes):
-            if (is_furthest := self._furthest[outcome.runs] == position).any():
-                yield outcome, is_furthest
+    def furthest(self) -> Iterator[tuple[Record, np.ndarray]]:
+        """The records that some run has got no further than, each with a mark on the rows of those runs."""
+        for position, record in enumerate(self.records):
+            if (is_furthest := self._furthest[record.runs] == position).any():
+                yield record, is_furthest
 
     @property
     def metrics(self) -> list[str]:
-        names = {name for outcome in self.outcomes for name in outcome.curves}
+        names = {name for record in self.records for name in record.curves}
         return sorted(names, key=lambda name: (name != "episode_return", name))
 
     def curves(self, log_points: int) -> Arrays:
         """Each metric as [run, log point], NaN where it does not exist."""
         curves = {name: np.full((len(self.iteration), log_points), np.nan, np.float32) for name in self.metrics}
-        for outcome, is_furthest in self.furthest():
-            for name, rows in outcome.curves.items():
-                curves[name][outcome.runs[is_furthest]] = rows if is_furthest.all() else rows[is_furthest]
+        for record, is_furthest in self.furthest():
+            for name, rows in record.curves.items():
+                curves[name][record.runs[is_furthest]] = rows if is_furthest.all() else rows[is_furthest]
         return curves
 
     def settings(self) -> dict[str, np.ndarray]:
         """For a population: each run's settings in its last generation, NaN before it has had one."""
         settings: Arrays = defaultdict(lambda: np.full(len(self.iteration), np.nan))
-        for outcome, is_furthest in self.furthest():
-            for name in outcome.lineage.keys() - {"generation", "parent"}:
-                settings[name][outcome.runs[is_furthest]] = outcome.lineage[name][is_furthest]
+        for record, is_furthest in self.furthest():
+            for name in record.lineage.keys() - {"generation", "parent"}:
+                settings[name][record.runs[is_furthest]] = record.lineage[name][is_furthest]
         return dict(settings)
 
     def state(self, run: int) -> Arrays:
         if self._furthest[run] < 0:
             raise InputError(f"Run {run} has not been trained yet.")
-        runs, states = self.outcomes[self._furthest[run]].read_states()
+        runs, states = self.records[self._furthest[run]].read_states()
         if run not in runs:
             raise InputError(f"The policy of run {run} was not kept (see keep=); train its agent again on its seed.")
         return {name: rows[np.flatnonzero(runs == run)[0]].copy() for name, rows in states.items()}
 
     def keep_states(self, is_kept: np.ndarray) -> None:
         """Drop the states of the runs that are not marked, and those that a later state has replaced."""
-        for position, outcome in enumerate(self.outcomes):
-            wanted = is_kept[outcome.state_runs] & (self._furthest[outcome.state_runs] == position)
+        for position, record in enumerate(self.records):
+            wanted = is_kept[record.state_runs] & (self._furthest[record.state_runs] == position)
             if not wanted.all():
-                outcome.keep_states(wanted)
+                record.keep_states(wanted)
 
-    def _enter(self, outcome: Outcome, is_wanted: np.ndarray | bool = True) -> None:
-        # Of two outcomes at one iteration, one may come from an interruption, which leaves no score.
-        known = self.iteration[outcome.runs]
-        is_fuller = (outcome.iteration == known) & np.isnan(self.score[outcome.runs])
-        is_further = is_wanted & ((outcome.iteration > known) | is_fuller)
-        runs = outcome.runs[is_further]
-        self.iteration[runs], self._furthest[runs] = outcome.iteration, len(self.outcomes)
+    def _enter(self, record: Record, is_wanted: np.ndarray | bool = True) -> None:
+        # Of two records at one iteration, one may come from an interruption, which leaves no score.
+        known = self.iteration[record.runs]
+        is_fuller = (record.iteration == known) & np.isnan(self.score[record.runs])
+        is_further = is_wanted & ((record.iteration > known) | is_fuller)
+        runs = record.runs[is_further]
+        self.iteration[runs], self._furthest[runs] = record.iteration, len(self.records)
         for name in ("score", "diverged", *BLANKS):
-            getattr(self, name)[runs] = getattr(outcome, name)[is_further]
-        self.outcomes.append(outcome)
+            getattr(self, name)[runs] = getattr(record, name)[is_further]
+        self.records.append(record)

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from jaxrl.engine.plan import Plan
 from jaxrl.results import statistics
 from jaxrl.results.ledger import Ledger
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.records import Record
 
 SCORE, SAMPLED, ERROR, AREA = "score", "sampled_score", "value_error", "auc"
 FALSE_LEAD = 0.001  # the chance that the luck of the episodes alone puts sampled play ahead on a task
@@ -26,7 +26,7 @@ class Scores(NamedTuple):
     has_failed: np.ndarray  # it diverged, or is invalid
 
     @classmethod
-    def of(cls, source: Ledger | Outcome, configuration: np.ndarray) -> "Scores":
+    def of(cls, source: Ledger | Record, configuration: np.ndarray) -> "Scores":
         figures = (np.asarray(getattr(source, name), float) for name in cls._fields[1:-1])
         return cls._make([configuration, *figures, source.diverged | source.invalid])
 

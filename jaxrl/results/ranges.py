@@ -20,9 +20,9 @@ def plausible_range(plan: Plan, ledger: Ledger, *scores: np.ndarray, metric: str
     task, tasks = plan.task[plan.configuration], plan.task.max() + 1
     is_few = np.bincount(task, ledger.iteration > 0, tasks) < ENOUGH_RUNS
     lowest, highest, start, step = np.full((4, len(task)), np.nan)
-    for outcome, is_furthest in ledger.furthest():
-        if metric in outcome.curves:
-            runs, rows = outcome.runs[is_furthest], outcome.curves[metric]
+    for record, is_furthest in ledger.furthest():
+        if metric in record.curves:
+            runs, rows = record.runs[is_furthest], record.curves[metric]
             rows = rows if is_furthest.all() else rows[is_furthest]
             lowest[runs], highest[runs] = np.fmin.reduce(rows, axis=1), np.fmax.reduce(rows, axis=1)
             if (is_needed := is_few[task[runs]]).any():

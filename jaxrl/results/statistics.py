@@ -12,7 +12,7 @@ from jaxrl.results import intervals
 from jaxrl.results.intervals import UNKNOWN, Range
 
 QUARTER = 0.25
-ENOUGH_EPISODES = 72  # so many miss an outcome that has a chance of 5% less than once in 40 times
+ENOUGH_EPISODES = 72  # so many miss a record that has a chance of 5% less than once in 40 times
 CLEAR_Z = 1.96
 
 
@@ -41,7 +41,7 @@ def iqm_interval(scores: ArrayLike, within: Range = UNKNOWN) -> tuple[np.ndarray
 def mean_interval(returns: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """A 95% interval for the mean return, from the episodes along the last axis.
 
-    It allows for outcomes that have a chance of 5% or more. Rows too short to be sure of showing those take their
+    It allows for records that have a chance of 5% or more. Rows too short to be sure of showing those take their
     range from all the rows together, and are unbounded if even that is too little. A row with a NaN has no interval.
     """
     ordered = np.sort(np.asarray(returns, float), axis=-1)

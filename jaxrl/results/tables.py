@@ -54,15 +54,15 @@ def lineage_table(plan: Plan, ledger: Ledger) -> pd.DataFrame:
     rows = [
         pd.DataFrame(
             {
-                "run": outcome.runs,
-                "seed": plan.seed[outcome.runs],
-                "step": outcome.iteration * plan.steps_per_iteration[plan.configuration[outcome.runs]],
-                **outcome.lineage,
-                **{name: getattr(outcome, name) for name in ("score", *OPTIONAL_FIGURES)},
+                "run": record.runs,
+                "seed": plan.seed[record.runs],
+                "step": record.iteration * plan.steps_per_iteration[plan.configuration[record.runs]],
+                **record.lineage,
+                **{name: getattr(record, name) for name in ("score", *OPTIONAL_FIGURES)},
             }
         )
-        for outcome in ledger.outcomes
-        if outcome.lineage
+        for record in ledger.records
+        if record.lineage
     ]
     if not rows:
         return pd.DataFrame(columns=["run", "seed", "step", "generation", "parent", "score"])
@@ -95,22 +95,22 @@ def write_tables(plan: Plan, ledger: Ledger, folder: Folder, runs: pd.DataFrame)
 
 def _write_curve_records(plan: Plan, ledger: Ledger, is_reached: np.ndarray, path: Path) -> None:
     """The rows of the curves as a NumPy record array, made a few at a time so that they stay in the cache."""
-    record = np.dtype([("run", np.int32), ("step", np.int64), *((name, np.float32) for name in ledger.metrics)])
+    row = np.dtype([("run", np.int32), ("step", np.int64), *((name, np.float32) for name in ledger.metrics)])
     points = np.arange(plan.options.log_points)
     at_once = max(1, BLOCK_ROWS // len(points))
     with replacing(path, CURVE_RECORDS) as file:
-        header = {"descr": record.descr, "fortran_order": False, "shape": (int(is_reached.sum()),)}
+        header = {"descr": row.descr, "fortran_order": False, "shape": (int(is_reached.sum()),)}
         np.lib.format.write_array_header_2_0(file, header)
-        for outcome, is_furthest in ledger.furthest():
+        for record, is_furthest in ledger.furthest():
             for rows in np.array_split(np.flatnonzero(is_furthest), -(-is_furthest.sum() // at_once)):
-                runs = outcome.runs[rows]
-                block = np.empty((len(runs), len(points)), record)
+                runs = record.runs[rows]
+                block = np.empty((len(runs), len(points)), row)
                 block["run"], block["step"] = (
                     runs[:, None],
                     curves.steps_at(plan, plan.configuration[runs, None], points),
                 )
-                for name in record.names[2:]:  # type: ignore[index]
-                    block[name] = outcome.curves[name][rows] if name in outcome.curves else np.nan
+                for name in row.names[2:]:  # type: ignore[index]
+                    block[name] = record.curves[name][rows] if name in record.curves else np.nan
                 file.write(block.data if is_reached[runs].all() else block[is_reached[runs]].data)
 
 

@@ -19,7 +19,7 @@ from jaxrl.engine.tiles import Snapshot, Tile, next_save_time, padded
 from jaxrl.results import labels, measures, ranking
 from jaxrl.results.measures import Scores
 from jaxrl.storage.files import read_arrays
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.records import Record
 from jaxrl.storage.states import by_name
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.runner import Runner, Stopped
@@ -55,15 +55,15 @@ class Population(Strategy):
 
     def run(self, runner: Runner) -> None:
         plan, (cohort,) = runner.plan, runner.cohorts
-        warmup, is_format_1 = _longest_warmup(plan), _began_in_format_1(runner.ledger.outcomes)
+        warmup, is_format_1 = _longest_warmup(plan), _began_in_format_1(runner.ledger.records)
         start = 0 if is_format_1 else min(warmup, cohort.iterations - self.generations)
         ends = (start + loop.log_edges(cohort.iterations - start, self.generations)).tolist()
         is_scored = np.zeros((len(ends), len(plan.seed)), bool)
-        generations: list[list[Outcome]] = [[] for _ in ends]
-        for outcome in runner.ledger.outcomes:
-            for generation in np.unique(outcome.lineage["generation"]).tolist():
-                generations[generation].append(outcome)
-                is_scored[generation, outcome.runs[outcome.is_judged & (outcome.iteration == ends[generation])]] = True
+        generations: list[list[Record]] = [[] for _ in ends]
+        for record in runner.ledger.records:
+            for generation in np.unique(record.lineage["generation"]).tolist():
+                generations[generation].append(record)
+                is_scored[generation, record.runs[record.is_judged & (record.iteration == ends[generation])]] = True
         # Members draw their parents and nudges in this order, so that of the search space has no say.
         lots = labels.lots(labels.configuration_table(plan))
         by_lot = np.arange(len(lots)) if is_format_1 else np.argsort(lots, kind="stable")
@@ -76,9 +76,9 @@ class Population(Strategy):
         runner.meet()
 
 
-def _began_in_format_1(outcomes: list[Outcome]) -> bool:
+def _began_in_format_1(records: list[Record]) -> bool:
     """Such a population goes on as it began: in even generations, and with its members in the order of their list."""
-    paths = (one.path for one in outcomes if not one.lineage["generation"].any() and not len(one.state_runs))
+    paths = (one.path for one in records if not one.lineage["generation"].any() and not len(one.state_runs))
     return any(path and read_arrays(path, "results", lambda _: False)[0]["format"] == 1 for path in paths)
 
 
@@ -110,8 +110,8 @@ class _Evolution:
         self.parents = np.arange(len(members))
         self.next_save = time.monotonic() + runner.save_seconds
 
-    def run(self, scored: int, stored: list[list[Outcome]], warmup: int) -> None:
-        """Train to the end. The selections in the `stored` outcomes of each generation stand."""
+    def run(self, scored: int, stored: list[list[Record]], warmup: int) -> None:
+        """Train to the end. The selections in the `stored` records of each generation stand."""
         done, snapshot = self._restore(scored)
         scores = None
         if done:
@@ -136,14 +136,14 @@ class _Evolution:
         self.parents[self.by_lot] = self.by_lot[parents]
         self.settings = trees.take(settings, np.argsort(self.by_lot))
 
-    def _recall(self, outcomes: list[Outcome]) -> None:
+    def _recall(self, records: list[Record]) -> None:
         """Take up the parents and the settings with which members are known to have trained in one generation."""
-        for outcome in outcomes:
-            is_ours = np.isin(outcome.runs, self.members)
-            rows = np.searchsorted(self.members, outcome.runs[is_ours])
-            self.parents[rows] = np.searchsorted(self.members, outcome.lineage["parent"][is_ours])
+        for record in records:
+            is_ours = np.isin(record.runs, self.members)
+            rows = np.searchsorted(self.members, record.runs[is_ours])
+            self.parents[rows] = np.searchsorted(self.members, record.lineage["parent"][is_ours])
             for name, values in self.settings.items():
-                values[rows] = outcome.lineage[name][is_ours]
+                values[rows] = record.lineage[name][is_ours]
 
     def _restore(self, scored: int) -> tuple[int, Snapshot | None]:
         """The generations that need not be trained again, and the population after the last of them."""
@@ -173,15 +173,15 @@ class _Evolution:
                 tile.begin = self.ends[generation - 1], _descend(before, rows, self.parents[rows])
             return tile
 
-        def take(tile: Tile, outcome: Outcome, snapshot: Snapshot | None) -> None:
+        def take(tile: Tile, record: Record, snapshot: Snapshot | None) -> None:
             rows = np.searchsorted(self.members, tile.runs)
             lineage = {"generation": np.full(len(rows), generation), "parent": self.members[self.parents[rows]]}
-            outcome.lineage = lineage | trees.take(self.settings, rows)
-            scores[rows[0]] = Scores.of(outcome, runner.plan.configuration[tile.runs])
-            if outcome.iteration == tile.until:
+            record.lineage = lineage | trees.take(self.settings, rows)
+            scores[rows[0]] = Scores.of(record, runner.plan.configuration[tile.runs])
+            if record.iteration == tile.until:
                 finished[rows[0]] = tile.runs, jax.device_put(snapshot, runner.lanes[0])
-                outcome.keep_states(np.full(len(rows), is_last))
-            runner.ledger.add(outcome)
+                record.keep_states(np.full(len(rows), is_last))
+            runner.ledger.add(record)
 
         if before is not None and has_folder and time.monotonic() >= self.next_save:
             runner.flush()  # a checkpoint is of no use without the scores that led to it

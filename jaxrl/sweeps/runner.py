@@ -23,7 +23,7 @@ from jaxrl.results import ranking
 from jaxrl.results.curves import curve_table
 from jaxrl.results.ledger import Ledger
 from jaxrl.storage.checkpoints import Checkpoints
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.records import Record
 from jaxrl.sweeps.cohorts import Cohort
 from jaxrl.sweeps.progress import Progress
 
@@ -83,7 +83,7 @@ class Runner:
         )
 
     def train_until(self, until: np.ndarray) -> Ledger:
-        """Bring each run to its entry of `until`, where 0 leaves it out, and return the outcomes there.
+        """Bring each run to its entry of `until`, where 0 leaves it out, and return the records there.
 
         Hosts divide the runs by position, whatever is done already, so they need no word with each other.
         """
@@ -101,7 +101,7 @@ class Runner:
                     yield from self.tiles(cohort, groups, end)
 
         def train_pending() -> None:
-            self.train(tiles(self.ledger.at(until).iteration < until), lambda _, outcome, __: self.ledger.add(outcome))
+            self.train(tiles(self.ledger.at(until).iteration < until), lambda _, record, __: self.ledger.add(record))
 
         self.until_it_fits(train_pending)
         self.meet()
@@ -131,11 +131,11 @@ class Runner:
             programs = programs or {lane: cohort.programs(lane, self.trainer.learned, options) for lane in cohort.lanes}
             yield Tile(runs, inputs, programs, cohort.pace, cohort.edges, points, until)
 
-    def train(self, tiles: Iterable[Tile], take: Callable[[Tile, Outcome, Snapshot | None], None]) -> None:
+    def train(self, tiles: Iterable[Tile], take: Callable[[Tile, Record, Snapshot | None], None]) -> None:
         """Train the tiles, and hand what each comes to to `take`, in this thread."""
         free, changed, stop = list(self.lanes), threading.Condition(), self.trainer.stop
 
-        def work(tile: Tile) -> tuple[Tile, Outcome, Snapshot | None] | TooWide | None:
+        def work(tile: Tile) -> tuple[Tile, Record, Snapshot | None] | TooWide | None:
             with changed:
                 lane = changed.wait_for(lambda: next((lane for lane in free if lane in tile.programs), None))
                 free.remove(lane)
@@ -190,7 +190,7 @@ class Runner:
         if self.trainer.stop.is_set():
             raise Stopped
 
-    def _train(self, tile: Tile, lane: Lane) -> tuple[Tile, Outcome, Snapshot | None] | TooWide | None:
+    def _train(self, tile: Tile, lane: Lane) -> tuple[Tile, Record, Snapshot | None] | TooWide | None:
         programs, stop, width = tile.programs[lane], self.trainer.stop, len(tile.inputs.seed)
         # One run cannot narrow, so it need not wait for all the counts.
         while (awaited := programs.awaited(with_assess=width > 1)) and not stop.is_set():
@@ -242,16 +242,16 @@ class Runner:
             self.flush()
 
     def flush(self) -> None:
-        """Save the outcomes that have come in, and let go of the checkpoints and policies that they outdate."""
+        """Save the records that have come in, and let go of the checkpoints and policies that they outdate."""
         self._saved_at = time.monotonic()
         try:
             self._store_widths()
         finally:  # a full disk must lose nothing that is in memory
-            outcomes = self.ledger.flush(self.hosts.number)
-        for outcome in outcomes:
-            is_over = outcome.iteration == self.plan.iterations[self.plan.configuration[outcome.runs]]
-            self.checkpoints.release(outcome.runs[is_over].tolist())
-        if outcomes and self.plan.options.keep is not None and self.hosts.total == 1:
+            records = self.ledger.flush(self.hosts.number)
+        for record in records:
+            is_over = record.iteration == self.plan.iterations[self.plan.configuration[record.runs]]
+            self.checkpoints.release(record.runs[is_over].tolist())
+        if records and self.plan.options.keep is not None and self.hosts.total == 1:
             self.drop_states()
 
     def drop_states(self) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.records import Record
 from tests.results.staged import POINTS, key_of, staged
 
 
@@ -19,7 +19,7 @@ def evolved(last=(7, 9, 8), measure="score"):
         lineage = {"generation": np.full(3, number), "parent": np.array(parents), "epsilon": np.array(epsilon)}
         figures = {"score": np.zeros(3), "sampled_noise": np.zeros(3)} | {measure: np.array(score, float)}
         rest = {"diverged": np.zeros(3, bool), "curves": curves, "state_runs": runs[:0], "states": {}}
-        result.ledger.add(Outcome(runs, step, lineage=lineage, **figures, **rest))
+        result.ledger.add(Record(runs, step, lineage=lineage, **figures, **rest))
     result.ledger.flush()
     return result
 

@@ -4,7 +4,7 @@ import numpy as np
 
 import jaxrl
 from jaxrl.results.ledger import Ledger
-from jaxrl.storage.outcomes import Outcome
+from jaxrl.storage.records import Record
 from jaxrl.sweeps.api import Request
 
 STEPS, POINTS = 1_000, 10
@@ -32,7 +32,7 @@ def staged(space=None, score=None, *, curves=None, iteration=STEPS, agent="q-lea
         rows = np.flatnonzero(reached == stop)
         logged = {"episode_return": returns[rows], "td_error": -returns[rows]}
         measured = {name: values[rows] for name, values in figures.items()}
-        ledger.add(Outcome(rows, int(stop), scores[rows], diverged[rows], logged, rows[:0], {}, **measured))
+        ledger.add(Record(rows, int(stop), scores[rows], diverged[rows], logged, rows[:0], {}, **measured))
     ledger.flush()
     return jaxrl.Result(plan, ledger)
 

@@ -165,7 +165,7 @@ def test_keep_limits_the_policies_while_the_sweep_runs(uninterrupted, tmp_path, 
 
     def dropping(self):
         drop(self)
-        held.append(sum(len(outcome.state_runs) for outcome in self.ledger.outcomes))
+        held.append(sum(len(record.state_runs) for record in self.ledger.records))
 
     monkeypatch.setattr(runner.Runner, "drop_states", dropping)
     result = sweep(keep=2, out=tmp_path if saved else None)

@@ -93,7 +93,7 @@ def test_keep_holds_the_best_member_of_each_population(uninterrupted):
     result = sweep(strategy=THREE_GENERATIONS, keep=1)
     best = result.runs.sort_values(["score", "auc"], kind="stable").groupby("seed").run.last()
     assert_same_runs(result, uninterrupted("population"), best)
-    assert sum(len(outcome.state_runs) for outcome in result.ledger.outcomes) == 2
+    assert sum(len(record.state_runs) for record in result.ledger.records) == 2
 
 
 @pytest.mark.parametrize(

@@ -269,7 +269,7 @@ def test_a_damaged_checkpoint_costs_only_the_work_since_the_one_before(tmp_path,
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_whichever_file_of_results_is_damaged_its_runs_are_trained_again(uninterrupted, tmp_path, strategy, damage):
     call = functools.partial(sweep, strategy=STRATEGIES[strategy])
-    for index in range(len(call(out=tmp_path / "0").ledger.outcomes)):
+    for index in range(len(call(out=tmp_path / "0").ledger.records)):
         folder = call(out=tmp_path / str(index)).ledger.folder
         damage(folder.results_paths()[index])
         with pytest.warns(UserWarning, match="trains its runs again"):

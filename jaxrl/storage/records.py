@@ -27,7 +27,7 @@ def _absent() -> np.ndarray:
 
 
 @dataclass(eq=False)
-class Outcome:
+class Record:
     """Every array has a row for each of `runs`, but those of `states`, which have one for each of `state_runs`."""
 
     runs: np.ndarray
@@ -64,18 +64,18 @@ class Outcome:
         return np.asarray(~np.isnan(self.score) | self.diverged | self.invalid)
 
     @classmethod
-    def join(cls, outcomes: Sequence["Outcome"]) -> "Outcome":
-        """One outcome of several that share their iteration and shapes."""
+    def join(cls, records: Sequence["Record"]) -> "Record":
+        """One record of several that share their iteration and shapes."""
 
         def joined(group: str) -> Arrays:
-            parts = [getattr(outcome, group) for outcome in outcomes]
+            parts = [getattr(record, group) for record in records]
             return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-        rows = {name: np.concatenate([getattr(one, name) for one in outcomes]) for name in ROWS + OPTIONAL_ROWS}
-        return cls(iteration=outcomes[0].iteration, **rows, **{group: joined(group) for group in GROUPS})  # type: ignore[arg-type]
+        rows = {name: np.concatenate([getattr(one, name) for one in records]) for name in ROWS + OPTIONAL_ROWS}
+        return cls(iteration=records[0].iteration, **rows, **{group: joined(group) for group in GROUPS})  # type: ignore[arg-type]
 
     @classmethod
-    def read(cls, path: Path, verify_states: bool = False) -> "Outcome":
+    def read(cls, path: Path, verify_states: bool = False) -> "Record":
         header, arrays = read_arrays(path, "results", lambda name: verify_states or not name.startswith("states/"))
         curves, lineage = _group(arrays, "curves"), _group(arrays, "lineage")
         rows = {name: arrays[name] for name in ROWS} | {name: arrays[name] for name in OPTIONAL_ROWS if name in arrays}
@@ -89,7 +89,7 @@ class Outcome:
         return arrays["state_runs"], _group(arrays, "states")
 
     def write(self, path: Path) -> None:
-        """Store this outcome, and let its states leave memory."""
+        """Store this record, and let its states leave memory."""
         groups = {"curves": self.curves, "lineage": self.lineage, "states": self.states or {}}
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
         rows = {name: getattr(self, name) for name in ROWS}
