@@ -17,6 +17,7 @@ from .agents.off_policy.sac import SAC as SAC
 from .agents.off_policy.td3 import TD3 as TD3
 from .agents.on_policy.a2c import A2C as A2C
 from .agents.on_policy.ppo import PPO as PPO
+from .agents.on_policy.ppo import PPOBatch as PPOBatch
 from .agents.on_policy.pqn import PQN as PQN
 from .agents.on_policy.recurrent_ppo import RecurrentPPO as RecurrentPPO
 from .agents.on_policy.reinforce import Reinforce as Reinforce

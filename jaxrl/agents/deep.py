@@ -49,7 +49,7 @@ class DeepAgent(Agent):
     optimizer: Callable[..., optax.GradientTransformation] | None = static(
         None, "Makes an Optax optimiser from the step size; none for Adam."
     )
-    precision: str = static("highest", "Of matrix products on accelerators; highest is full float32.", PRECISIONS)
+    precision: str = static("high", "Of matrix products on accelerators: high is TF32, highest is float32.", PRECISIONS)
     intrinsic: IntrinsicReward | None = setting(None, "A bonus for exploring, such as jaxrl.RND(); none for no bonus.")
     intrinsic_coef: float = setting(0.1, "With intrinsic: weight of the bonus beside the reward.", NON_NEGATIVE)
     metrics: Callable[[Any, Features], Metrics] | None = static(

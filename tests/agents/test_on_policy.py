@@ -221,3 +221,25 @@ def test_the_preset_balances_cartpole(name):
 )
 def test_the_defaults_balance_cartpole(agent, steps):
     assert np.median(scores(agent, "CartPole-v1", steps, seeds=5)) >= 475
+
+
+class Rising(probes.Endless):
+    """Shows 1000 for 50,000 steps, and 1001 from then on."""
+
+    max_steps: int | None = None
+
+    @property
+    def observation_space(self):
+        return jaxrl.Box(0, 2000, (1,))
+
+    def reset(self, key):
+        return 0, jnp.array([1000.0])
+
+    def step(self, key, time, action):
+        return time + 1, jaxrl.Step(jnp.array([1000.0]) + (time + 1 >= 50_000), 0.0)
+
+
+def test_observation_statistics_follow_a_small_late_change():
+    agent = jaxrl.A2C(hidden=(), num_envs=1, rollout_steps=1, normalize_advantages=False, normalize_obs=True)
+    moments = agent.policy(jaxrl.fit(agent, Rising(), KEY, steps=100_000)[0]).moments
+    np.testing.assert_allclose([moments.mean[0], moments.variance[0]], [1000.5, 0.25], atol=1e-3)

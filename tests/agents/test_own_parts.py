@@ -1,5 +1,6 @@
 """Users' own networks, optimisers and schedules, on observations that are dictionaries."""
 
+import contextlib
 import functools
 
 import flax.linen as nn
@@ -156,3 +157,29 @@ class Calling(nn.Module):
 def test_refusals(settings, message):
     with pytest.raises(jaxrl.InputError, match=message):
         jaxrl.train(jaxrl.PPO(**settings), "CartPole-v1", steps=1, progress=False)
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_nnx_dropout_is_refused_unless_it_is_switched_off(is_on):
+    nnx = import_nnx()
+
+    class Dropping(nnx.Module):
+        def __init__(self, rngs):
+            self.linear = nnx.Linear(4, 8, rngs=rngs)
+            self.dropout = nnx.Dropout(0.5, deterministic=not is_on, rngs=nnx.Rngs(0))
+
+        def __call__(self, obs):
+            return self.dropout(self.linear(obs))
+
+    agent = jaxrl.PPO(network=nnx.bridge.to_linen(Dropping))
+    with pytest.raises(jaxrl.InputError, match="as dropout does") if is_on else contextlib.nullcontext():
+        assert jax.eval_shape(agent.init, jaxrl.make("CartPole-v1"), KEY).params.vector.size > 0
+
+
+def test_noise_from_a_fixed_key_is_refused_but_a_fixed_random_projection_is_not():
+    def shapes(function):
+        return jax.eval_shape(jaxrl.PPO(network=Calling(function)).init, jaxrl.make("CartPole-v1"), KEY).params.layout[1]
+
+    assert (5, 64) in shapes(lambda obs: obs @ jax.random.normal(KEY, (4, 5)))
+    with pytest.raises(jaxrl.InputError, match="same ones at every call"):
+        shapes(lambda obs: obs + jax.random.normal(KEY, obs.shape))

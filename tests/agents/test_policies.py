@@ -89,3 +89,46 @@ def test_a_convolutional_policy_learns_catch_and_loads_alone_in_a_new_process(tm
     subprocess.run([sys.executable, "-c", FRESH_PROCESS], cwd=tmp_path, env=os.environ | path, check=True, timeout=200)
     np.testing.assert_array_equal(np.load(tmp_path / "actions.npy"), policy(obs))
     assert (policy.replace(moments=None)(obs) != policy(obs)).any()
+
+
+def test_gymnasium_takes_a_policys_actions_as_they_are():
+    gymnasium = pytest.importorskip("gymnasium")
+    for name, agent in [("FrozenLake-v1", jaxrl.QLearning()), ("CartPole-v1", jaxrl.DQN(hidden=()))]:
+        env, policy = gymnasium.make(name), agent.policy(jax.jit(agent.init)(jaxrl.make(name), jax.random.key(0)))
+        obs, _ = env.reset(seed=0)
+        obs, *_ = env.step(policy(obs))
+        _, action = policy.step(policy.init(), obs, jax.random.key(0))
+        assert env.action_space.contains(action) and len(env.step(action)) == 5
+
+
+def arbitrary_policy(agent, env):
+    shapes = jax.eval_shape(lambda: agent.policy(agent.init(env, jax.random.key(0))))
+    generator = np.random.default_rng(0)
+    policy = jax.tree.map(lambda leaf: np.float32(generator.uniform(0.01, 0.3, leaf.shape)), shapes)
+    return policy.replace(observation_space=env.observation_space, action_space=env.action_space)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env"),
+    [
+        (jaxrl.PPO(hidden=(12, 12), normalize_obs=True), "CartPole-v1"),
+        (jaxrl.RecurrentPPO(hidden=12), "Pendulum-v1"),
+        (jaxrl.Rainbow(hidden=12, atoms=5, network=jaxrl.ConvTorso(channels=2)), "Catch-v0"),
+        (jaxrl.SAC(hidden=12), "Pendulum-v1"),
+    ],
+    ids=["ppo", "recurrent-ppo", "rainbow", "sac"],
+)
+def test_a_network_policy_exports_for_any_batch_and_survives_pickling_in_mid_use(agent, env):
+    policy = arbitrary_policy(agent, env := jaxrl.make(env))
+    obs = np.random.default_rng(0).random((7, *env.observation_space.shape), np.float32)
+
+    def act(policy, obs):
+        return [policy.step(policy.init(), obs, key)[1] for key in (None, jax.random.key(0))]
+
+    expected = act(policy, obs)
+    rows = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *obs.shape[1:]), obs.dtype)
+    exported = jax.export.export(jax.jit(lambda obs: act(policy, obs)))(rows)
+    np.testing.assert_allclose(exported.call(obs), expected, atol=1e-5)
+    for twin in (pickle.loads(pickle.dumps(policy)), copy.deepcopy(policy), copy.copy(policy)):
+        assert twin == policy
+        np.testing.assert_array_equal(act(twin, obs), expected)
