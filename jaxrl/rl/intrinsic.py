@@ -51,17 +51,23 @@ class RNDState(NamedTuple):
     target: Parameters
     predictor: Parameters
     optimizer: OptimizerState
-    errors: Moments
+    gradient: Parameters  # summed over the observations since the predictor's last step
+    pending: Array  # their number
+    errors: Moments  # of the whole run
+    recent_error: Array
 
 
 class RND(IntrinsicReward):
     """Random network distillation (Burda et al., 2019): a bonus for reaching observations unlike those seen so far.
 
-    A predictor learns to copy a fixed random network on each iteration's observations. The bonus is its squared error,
-    divided by the root mean square of all its errors so far, so it starts near 1 and fades where the agent has been.
+    A predictor learns to copy a fixed random network on the agent's observations, and the bonus is its squared error.
+    That is divided by the root mean square of all its errors so far, so it fades as the predictor learns. Unlike in
+    the paper, the mean of the recent errors is taken off: a bonus that is always positive would pay an agent to keep
+    away from a goal that ends its episode.
     """
 
-    learning_rate: float = setting(1e-3, "Step size of the predictor, which steps once in an iteration.", NON_NEGATIVE)
+    learning_rate: float = setting(3e-3, "Step size of the predictor.", NON_NEGATIVE)
+    batch_size: int = setting(256, "Fewest observations behind each of its steps, over one iteration or more.", COUNT)
     hidden: tuple[int, ...] = static((64,), "Width of each hidden layer of both networks.", COUNT)
     outputs: int = static(32, "Numbers that the predictor must match.", COUNT)
     network: Encoder | None = static(None, "A ConvTorso or Flax module to go ahead of the hidden layers.")
@@ -69,22 +75,41 @@ class RND(IntrinsicReward):
     def init(self, env: Env, key: Array) -> RNDState:
         normalizer = ObsNormalizer.create(env.observation_space, normalize=True)
         target, predictor = (Parameters.pack(self._mlp.init_params(k, normalizer.example())) for k in keys.split(key))
-        return RNDState(normalizer, target, predictor, Optimizer(self.learning_rate).init(predictor), Moments.empty())
+        return RNDState(
+            obs_normalizer=normalizer,
+            target=target,
+            predictor=predictor,
+            optimizer=Optimizer(self.learning_rate).init(predictor),
+            gradient=jax.tree.map(jnp.zeros_like, predictor),
+            pending=jnp.int32(0),
+            errors=Moments.empty(),
+            recent_error=jnp.float32(0),
+        )
 
     def update(self, state: RNDState, steps: Transition, key: Array) -> RNDState:
         state = state._replace(obs_normalizer=state.obs_normalizer.update(steps.next_obs))
 
         def loss(predictor: Any) -> tuple[Array, Array]:
             errors = self._errors(state, predictor, steps.next_obs)
-            return errors.mean(), errors
+            return errors.sum(), errors
 
         gradient, errors = jax.grad(loss, has_aux=True)(state.predictor.tree)
-        predictor, optimizer = Optimizer(self.learning_rate).step(state.predictor, state.optimizer, gradient)
-        return state._replace(predictor=predictor, optimizer=optimizer, errors=state.errors.update(errors))
+        moments = state.errors.update(errors)
+        share = jnp.minimum(1, len(errors) / jnp.minimum(self.batch_size, moments.samples))
+        recent_error = state.recent_error + share * (errors.mean() - state.recent_error)
+        return self._learn(state._replace(errors=moments, recent_error=recent_error), gradient, len(errors))
 
     def bonus(self, state: RNDState, obs: Any, action: Array, next_obs: Any) -> Array:
-        typical = jax.lax.rsqrt(state.errors.mean**2 + state.errors.variance + 1e-12)
-        return jnp.minimum(self._errors(state, state.predictor.tree, next_obs) * typical, CLIP)
+        surprise = self._errors(state, state.predictor.tree, next_obs) - state.recent_error
+        return jnp.clip(surprise * jax.lax.rsqrt(state.errors.mean**2 + state.errors.variance + 1e-12), -CLIP, CLIP)
+
+    def _learn(self, state: RNDState, gradient: Any, count: int) -> RNDState:
+        """Gradients add up until a batch is full, so that novelty fades alike however few steps an iteration has."""
+        total, pending = jax.tree.map(jnp.add, state.gradient, Parameters.pack(gradient)), state.pending + count
+        is_due, mean = pending >= self.batch_size, jax.tree.map(lambda sums: sums / pending, total.tree)
+        predictor, optimizer = Optimizer(self.learning_rate).step(state.predictor, state.optimizer, mean, is_due)
+        total, pending = jax.tree.map(lambda sums: jnp.where(is_due, 0, sums), (total, pending))
+        return state._replace(predictor=predictor, optimizer=optimizer, gradient=total, pending=pending)
 
     @property
     def _mlp(self) -> MLP:

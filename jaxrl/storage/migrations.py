@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxrl.core.packing import EXPONENT_BIT, Packed, is_small
@@ -44,7 +43,7 @@ def upgrade_state(arrays: Mapping[str, np.ndarray], like: Mapping[str, Any]) -> 
                 upgraded[f"{name}/words"] = _as_float_words(words, part)
         elif name not in arrays and (array := _former(arrays, name)) is not None:
             upgraded[name] = array
-    for name, part in like.items():
+    for name in like:
         if name not in upgraded and (array := _added(upgraded, like, name)) is not None:
             upgraded[name] = array
     return upgraded
@@ -68,7 +67,7 @@ def _added(arrays: Arrays, like: Mapping[str, Any], name: str) -> np.ndarray | N
 def _as_float_words(words: np.ndarray, like: Packed) -> np.ndarray:
     """Packed words were the plain bits of every field."""
     small = [(math.prod(shape), dtype) for shape, dtype in like.layout[1] if is_small(shape, dtype)]
-    flips = [np.full(size, 0 if dtype == jax.numpy.float32 else EXPONENT_BIT, np.uint32) for size, dtype in small]
+    flips = [np.full(size, 0 if dtype == np.float32 else EXPONENT_BIT, np.uint32) for size, dtype in small]
     return (words ^ np.concatenate(flips)).view(np.float32)
 
 

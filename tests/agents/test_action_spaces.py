@@ -17,7 +17,9 @@ MASKED = [
     pytest.param(jaxrl.PPO(**ROLLOUTS, epochs=2, minibatches=2), id="ppo"),
     pytest.param(jaxrl.PQN(**ROLLOUTS, epochs=2, minibatches=2, epsilon=0.5), id="pqn"),
     pytest.param(jaxrl.DQN(**REPLAY, target_period=10, double=False, noise_correlation=0.5), id="dqn"),
-    pytest.param(jaxrl.Rainbow(**REPLAY, target_period=10, n_step=2, value_min=-3, value_max=3), id="rainbow", marks=SLOW),
+    pytest.param(
+        jaxrl.Rainbow(**REPLAY, target_period=10, n_step=2, value_min=-3, value_max=3), id="rainbow", marks=SLOW
+    ),
     pytest.param(jaxrl.Reinforce(**ROLLOUTS), id="reinforce", marks=SLOW),
     pytest.param(jaxrl.A2C(**ROLLOUTS, memory_size=2), id="a2c-memory", marks=SLOW),
 ]

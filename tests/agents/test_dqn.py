@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -180,3 +183,25 @@ def test_the_cartpole_preset_balances():
 @pytest.mark.slow
 def test_rainbows_defaults_balance_cartpole():
     assert np.median(scores(jaxrl.Rainbow(), "CartPole-v1", steps=200_000, seeds=5)) >= 475
+
+
+def ported_target_period(period, updates, rollout_steps):
+    """By the formula that the guide to other libraries gives."""
+    guide = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text(encoding="utf-8")
+    formula = re.search(r"A period in transitions becomes `(.*?)`", guide)[1]
+    return eval(formula, {"period": period, "updates": updates, "num_envs": 1, "rollout_steps": rollout_steps})
+
+
+def test_a_ported_target_never_moves_within_an_iterations_updates():
+    assert [ported_target_period(10, 128, 256), ported_target_period(500, 1, 10)] == [128, 50]
+
+
+@pytest.mark.slow
+def test_stable_baselines_dqn_ported_by_the_guide_has_the_values_of_a_balanced_pole():
+    agent = jaxrl.DQN(hidden=(256, 256), num_envs=1, rollout_steps=256, updates=128, batch_size=64, double=False)
+    agent = agent.replace(learning_rate=2.3e-3, buffer_size=100_000, exploration_fraction=0.16, epsilon=0.04)
+    _, curves = jaxrl.fit(
+        agent.replace(target_period=ported_target_period(10, 128, 256)), "CartPole-v1", KEY, steps=5e4
+    )
+    print(curves["mean_q"])
+    assert 50 < curves["mean_q"][-1] < 150

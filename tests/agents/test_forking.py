@@ -31,7 +31,9 @@ def load(path, monkeypatch):
 
 
 def fit(agent, env="CartPole-v1", steps=256, **options):
-    run = jax.jit(lambda: jaxrl.fit(agent, env, KEY, steps=steps, log_points=4, **options), compiler_options=UNOPTIMISED)
+    run = jax.jit(
+        lambda: jaxrl.fit(agent, env, KEY, steps=steps, log_points=4, **options), compiler_options=UNOPTIMISED
+    )
     return jax.device_get(run())
 
 
@@ -42,7 +44,7 @@ def test_an_algorithms_file_uses_public_names_only_and_one_base(kind):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxrl"):
             assert node.module == "jaxrl" and {alias.name for alias in node.names} <= set(jaxrl.__all__)
         if isinstance(node, ast.Attribute):
-            assert not node.attr.startswith("_") or node.attr == "_replace"
+            assert not node.attr.startswith("_") or node.attr in ("_replace", "__name__")
             assert node.attr in public.get(getattr(node.value, "id", None), [node.attr])
     assert kind.__mro__[1:3] == (jaxrl.DeepAgent, jaxrl.Agent)
 
@@ -101,7 +103,9 @@ def test_value_clipping_and_the_kl_penalty_by_hand(monkeypatch):
 
 def test_the_munchausen_target_by_hand(monkeypatch):
     agent = load(EXAMPLES / "munchausen_dqn.py", monkeypatch).MunchausenDQN(hidden=(), temperature=1, alpha=0.5)
-    policy = agent.policy(blank_state(agent, probes.OneReward())._replace(params=pack(linear(*np.log([[1, 3], [2, 6]])))))
+    policy = agent.policy(
+        blank_state(agent, probes.OneReward())._replace(params=pack(linear(*np.log([[1, 3], [2, 6]]))))
+    )
     reward = 1 + 0.5 * np.log(0.75)
     target = agent.td_target(policy, policy, from_0_to_1(1, 1, 0.5))
     np.testing.assert_allclose(target, [reward + 0.5 * np.log(8), reward], rtol=1e-5)

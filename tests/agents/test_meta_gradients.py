@@ -19,10 +19,10 @@ def case(name, agent, env, setting, physics, is_slow=False):
 
 
 CASES = [
-    case("ppo", jaxrl.PPO(**ROLLOUTS), "Pendulum-v1", "gamma", "length"),
+    case("ppo", jaxrl.PPO(**ROLLOUTS), "Pendulum-v1", "gamma", "l"),
     case("dqn", jaxrl.DQN(**REPLAY), "CartPole-v1", "gamma", "length"),
-    case("sac", jaxrl.SAC(**REPLAY), "Pendulum-v1", "temperature", "length", True),
-    case("td3", jaxrl.TD3(**REPLAY), "Pendulum-v1", "tau", "length", True),
+    case("sac", jaxrl.SAC(**REPLAY), "Pendulum-v1", "temperature", "l", True),
+    case("td3", jaxrl.TD3(**REPLAY), "Pendulum-v1", "tau", "l", True),
     case("pqn", jaxrl.PQN(**ROLLOUTS, **NORMALIZED, memory_size=2), "CartPole-v1", "q_lambda", "length", True),
     case("rainbow", jaxrl.Rainbow(**REPLAY, n_step=2, atoms=5, gamma=0.8), "CartPole-v1", "tau", "length", True),
 ]

@@ -178,7 +178,9 @@ def test_nnx_dropout_is_refused_unless_it_is_switched_off(is_on):
 
 def test_noise_from_a_fixed_key_is_refused_but_a_fixed_random_projection_is_not():
     def shapes(function):
-        return jax.eval_shape(jaxrl.PPO(network=Calling(function)).init, jaxrl.make("CartPole-v1"), KEY).params.layout[1]
+        return jax.eval_shape(jaxrl.PPO(network=Calling(function)).init, jaxrl.make("CartPole-v1"), KEY).params.layout[
+            1
+        ]
 
     assert (5, 64) in shapes(lambda obs: obs @ jax.random.normal(KEY, (4, 5)))
     with pytest.raises(jaxrl.InputError, match="same ones at every call"):

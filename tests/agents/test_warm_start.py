@@ -33,7 +33,8 @@ def test_a_fixed_temperature_is_the_one_given(cooled):
 def test_a_learned_temperature_goes_on_unless_another_first_one_is_given(cooled):
     env, other = probes.Matching(continuous=True), SAC.replace(temperature=0.3)
     assert SAC.current_temperature(begun(SAC, env, cooled)) == SAC.current_temperature(cooled)
-    assert other.current_temperature(restarted := begun(other, env, cooled)) == pytest.approx(0.3)
+    restarted = begun(other, env, cooled)
+    assert other.current_temperature(restarted) == pytest.approx(0.3)
     assert SAC.current_temperature(begun(SAC, env, restarted)) == 1
     jax.tree.map(np.testing.assert_array_equal, other.policy(restarted).params, SAC.policy(cooled).params)
 

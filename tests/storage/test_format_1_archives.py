@@ -12,6 +12,7 @@ import pytest
 import safetensors.numpy
 
 import jaxrl
+from jaxrl.storage.descriptions import with_stored_defaults
 from tests.storage.format_1.cases import CASES, FOLDER, play, unpack
 
 ROUNDING = {"rtol": 1e-3, "atol": 1e-4}
@@ -66,7 +67,10 @@ def test_the_sweeps_open_whole(stored):
         if case.needs_like:  # two functions are never equal
             assert (type(result.agent(run)), type(result.env(run))) == (type(case.agent()), type(case.env()))
         else:
-            assert (result.agent(run), result.env(run)) == (case.agent().replace(**swept), case.env())
+            assert (result.agent(run), result.env(run)) == (
+                with_stored_defaults(case.agent().replace(**swept), result.agent(run)),
+                case.env(),
+            )
         # The parts of a state may be renamed or regrouped, but none of their numbers may be lost.
         numbers = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result.state(run))])
         for name, array in learned_arrays(folder / "finished", run).items():
