@@ -3,7 +3,7 @@
 from unittest import mock
 
 import jaxrl
-from jaxrl.engine import programs
+from jaxrl.engine import compiler
 
 SMALL_GRID = jaxrl.GridWorld("S..\n.X.\n..G", step_reward=-0.02, pit_reward=-0.2, max_steps=20)
 SHORTEST_ROUTE = 1 - 3 * 0.02
@@ -20,5 +20,5 @@ def scores(*task, **arguments):
 
 
 def short_sweep(*task, **arguments):
-    with mock.patch.object(programs, "compiler_options", lambda: UNOPTIMISED):
+    with mock.patch.object(compiler, "compiler_options", lambda: UNOPTIMISED):
         return jaxrl.sweep(*task, progress=False, **arguments)
