@@ -11,6 +11,8 @@ import jax.extend
 
 from jaxrl.core.errors import InputError
 
+COMPILER_STARTS_LATE = jax.__version_info__ >= (0, 12)  # JAX 0.10 hangs as soon as the parent has a backend
+
 _is_jax_in_use = False  # at this process's latest fork
 _is_jax_lost = False
 
@@ -31,8 +33,11 @@ def require_usable_jax() -> None:
 
 def _before() -> None:
     global _is_jax_in_use
-    backend = jax.extend.backend.get_backend()
-    _is_jax_in_use |= backend.platform != "cpu" or len(backend.live_executables()) > 0
+    from jax._src.xla_bridge import backends_are_initialized  # every public way to ask would start one
+
+    if backends_are_initialized():
+        backend = jax.extend.backend.get_backend()
+        _is_jax_in_use |= not COMPILER_STARTS_LATE or backend.platform != "cpu" or len(backend.live_executables()) > 0
 
 
 def _after_in_child() -> None:

@@ -126,7 +126,8 @@ class BaseResult:
         run = self._run(run, where)
         agent = self.plan.build(self.plan.configuration[run])[0]
         last = self.ledger.settings() if self.ledger.has_lineage else {}
-        return agent.replace(**{name: values[run] for name, values in last.items() if not np.isnan(values[run])})
+        trained = {name: np.float32(values[run]) for name, values in last.items()}  # so that 0.7 reads as 0.7
+        return agent.replace(**{name: value for name, value in trained.items() if not np.isnan(value)})
 
     def env(self, run: int | None = None, where: Where | None = None) -> Env:
         """The environment of a run, with its swept physics; that of the best run by default."""
