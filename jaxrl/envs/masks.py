@@ -20,6 +20,7 @@ STATE = "state"  # the entry beside the mask, in the environments that jaxrl mak
 
 
 def has_action_mask(observation_space: Space) -> bool:
+    """Whether the observations of this space have an `action_mask` entry."""
     return isinstance(observation_space, Dict) and ACTION_MASK in observation_space.spaces
 
 
