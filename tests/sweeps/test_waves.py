@@ -88,7 +88,8 @@ def room():
     """Enough for all twelve runs by the estimate, and for six by the compiler's count, which includes scoring."""
     with accelerator():
         cohort, programs = programs_of(AGENT, WORLD, steps=900, seeds=12, log_points=10, eval_episodes=2000)
-    assert 12 * cohort.workload.peak_bytes < (memory := int(0.55 * programs.peak_bytes))
+    memory = int(0.55 * programs.peak_bytes)
+    assert 12 * cohort.workload.peak_bytes < memory
     return memory
 
 
