@@ -58,7 +58,8 @@ def scan_minibatches(
     require(size % minibatches == 0, f"{size} samples or sequences do not divide into {minibatches} minibatches.")
 
     def with_means(carry: Carry, leaves: list[Array]) -> tuple[Carry, Means]:
-        carry, metrics = update(carry, structure.unflatten(trees.merge_leading(leaves) if sequences else leaves))
+        minibatch = jax.tree.unflatten(structure, leaves)
+        carry, metrics = update(carry, trees.merge_leading(minibatch) if sequences else minibatch)
         return carry, Means.of(metrics)
 
     def one_minibatch(leaf: Array) -> jax.ShapeDtypeStruct:

@@ -39,7 +39,7 @@ class Moments(NamedTuple):
         batch = batch.reshape(-1, *self.mean.shape).astype(jnp.float32)
         variance = jnp.where(self.samples > 0, self.variance, 0)
         share, shift = len(batch) / (self.samples + len(batch)), batch.mean(0) - self.mean - self.residuals[0]
-        changes = share * shift, share * ((1 - share) * shift**2 + batch.var(0) - variance), len(batch)
+        changes = share * shift, share * ((1 - share) * shift**2 + batch.var(0) - variance), jnp.float32(len(batch))
         before = self.mean, variance, self.samples
         owed = [change + residual for change, residual in zip(changes, self.residuals)]
         after = [total + change for total, change in zip(before, owed)]

@@ -63,11 +63,11 @@ def scan_delayed_updates(
     """
     group = math.gcd(updates, policy_delay)  # the actor can only fall due after whole groups of this size
 
-    def step_critics(state: State, key: Array) -> tuple[State, tuple[Means, Any]]:
+    def step_critics(state: State, key: Array) -> tuple[State, Any]:
         state, metrics, obs = update_critics(state, key)
         return state, (Means.of(metrics), obs)
 
-    def step_both(state: State, key: Array) -> tuple[State, tuple[Means, dict[str, Array]]]:
+    def step_both(state: State, key: Array) -> tuple[State, Any]:
         critics_key, actor_key = keys.split(key)
         state, (means, obs) = jax.lax.scan(step_critics, state, jax.random.split(critics_key, group))
         state, metrics = update_actor(state, actor_key, trees.take(obs, -1))
