@@ -9,6 +9,7 @@ import jaxrl
 from jaxrl.cli import parsing, printing, runtime
 from jaxrl.cli.parsing import Json
 from jaxrl.core.errors import unknown
+from jaxrl.core.showing import cell
 
 ARROWS = dict(zip("URDL", "↑→↓←"))
 MAX_SHOWN_WIDTH, MAX_SHOWN_VALUES = 24, 1_000
@@ -46,7 +47,7 @@ def list_names(
     print(inspect.getdoc(owner), end="\n\n")
     _print_rows(settings)
     for env, chosen in tuned.items():
-        typed = (f"{key}={printing.cell(tuple(x) if isinstance(x, list) else x)}" for key, x in chosen.items())
+        typed = (f"{key}={cell(tuple(x) if isinstance(x, list) else x)}" for key, x in chosen.items())
         print(f"\nPreset for {env}: {' '.join(typed).replace(',', '_')}")
 
 

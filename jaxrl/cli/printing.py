@@ -6,41 +6,20 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from jaxrl.core.showing import SHOWN_ROWS, frame_text, table_text
+
 if TYPE_CHECKING:
     import pandas as pd
 
     from jaxrl.sweeps.result import Result
 
-SHOWN_ROWS = 20
-FIGURES = ("score", "sampled_score", "value_error", "auc")
-COUNTS = ("cut_episodes", "sampled_cut_episodes", "diverged", "invalid")
-
-
-def cell(value: Any) -> str:
-    """A value as it would be typed on the command line; a dash for a figure that does not exist."""
-    if isinstance(value, float):
-        return "-" if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-    if isinstance(value, tuple):
-        return "x".join(map(str, value)) or "()"
-    if value is None or isinstance(value, bool):
-        return str(value).lower()
-    text = f"{value:,}" if isinstance(value, int) else str(value)
-    return text if text.isprintable() else repr(text)
-
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: Sequence[str] = ()) -> None:
-    """Aligned columns that are never cut to fit. Those of text go to the left."""
-    lines = [list(header), *([cell(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    for line in [lines[0], ["-" * width for width in widths], *lines[1:]]:
-        sides = (str.ljust if name in text_columns else str.rjust for name in header)
-        print("  ".join(side(text, width) for side, text, width in zip(sides, line, widths)).rstrip())
+    print(table_text(header, rows, text_columns))
 
 
 def print_frame(table: "pd.DataFrame") -> None:
-    rows = table.astype(object).to_numpy().tolist()
-    text_columns = [name for name in table if all(isinstance(value, str) for value in table[name])]
-    print_table(list(table), rows, text_columns)
+    print(frame_text(table))
 
 
 def print_json(**parts: Any) -> None:
@@ -62,6 +41,8 @@ def _plain(value: Any) -> Any:
 
 
 def print_result(result: "Result", by: str, as_json: bool, exact: bool = False, **more: Any) -> None:
+    from jaxrl.results.summary import ranking_text
+
     summary = result.summary(by)
     if exact:
         gaps = result.exact().groupby("configuration").gap.agg(lambda gaps: gaps.mean(skipna=False))
@@ -74,27 +55,12 @@ def print_result(result: "Result", by: str, as_json: bool, exact: bool = False, 
         print_json(folder=result.folder, timing=result.timing._asdict(), notes=result.notes(by), **tables, **more)
         return
 
-    _print_ranking(result, summary, tasks)
+    print(ranking_text(result.plan, result.configurations, summary))
     if overall is not None:
         print("\nOver all tasks, with each scaled from 0 to 1:")
         print_frame(overall.head(SHOWN_ROWS))
     notes = [*result.notes(by), *_odds(result, summary, by, tasks), *_pace(result)]
     print("\n" * bool(notes) + "".join(f"{note}\n" for note in notes), end="")
-
-
-def _print_ranking(result: "Result", summary: "pd.DataFrame", tasks: int) -> None:
-    varied = [name for name, column in result.configurations.items() if column.nunique(dropna=False) > 1]
-    place = summary.groupby(result.plan.task[summary.configuration]).cumcount()
-    shown = summary[place < max(SHOWN_ROWS // tasks, 1)].head(10 * SHOWN_ROWS)
-    measure, *more = summary.ranked_by.unique()
-    others = [name for name in FIGURES if name in summary and (more or name != measure)]
-    optional = [name for name in COUNTS if name in summary and summary[name].any()] + ["mean_gap"] * (
-        "mean_gap" in summary
-    )
-    columns = ["rank", *varied, *["ranked_by"] * bool(more), "iqm", "ci_low", "ci_high", *others, "seeds", "steps"]
-    print_frame(shown[columns + optional].rename(columns={"iqm": "iqm" if more else f"{measure} (iqm)"}))
-    if len(shown) < len(summary):
-        print(f"... and {len(summary) - len(shown):,} more configurations.")
 
 
 def _odds(result: "Result", summary: "pd.DataFrame", by: str, tasks: int) -> list[str]:

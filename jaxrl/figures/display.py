@@ -5,6 +5,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from jaxrl.core.showing import counted
 from jaxrl.figures import selection, style
 from jaxrl.figures.selection import MEASURE_NAMES
 from jaxrl.results.measures import SAMPLED, SCORE
@@ -29,10 +30,6 @@ def headline(result: BaseResult) -> str:
 
     bases = result.plan.bases
     return f"{listed([base.agent_name for base in bases])} on {listed([base.env_name for base in bases])}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def result_html(result: BaseResult) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from jaxrl.core.errors import InputError
+from jaxrl.core.showing import counted
 from jaxrl.figures import display, selection, style
 from jaxrl.figures.animation import MAX_STEPS, animate
 from jaxrl.figures.curves import plot_curves
@@ -46,9 +47,9 @@ def write_report(result: BaseResult, path: str | os.PathLike[str], by: str = "sc
     outputs.REPORT.require_replaceable(path)
     statuses, plan = result.runs.status.value_counts(), result.plan
     facts = [
-        display.counted(len(plan.configurations), "configuration"),
-        f"{display.counted(len(plan.seed), 'run')}: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}",
-        display.counted(int(result.runs.steps.sum()), "step"),
+        counted(len(plan.configurations), "configuration"),
+        f"{counted(len(plan.seed), 'run')}: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}",
+        counted(int(result.runs.steps.sum()), "step"),
     ]
     parts = [f"<h2>Ranking</h2>{display.ranking_html(result, by, ROWS)}"]
     if "unfinished" in statuses:

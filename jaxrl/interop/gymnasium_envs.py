@@ -44,6 +44,8 @@ class GymnasiumEnv(gymnasium.Env[Any, Any]):
         require(not options, f"reset takes no options, but got {options}; give physics to jaxrl.make instead.")
         require_usable_jax()  # not at construction, where AsyncVectorEnv would lose the message
         super().reset(seed=seed)
+        if seed is not None:
+            _take_up_edits(self)
         self._carry, obs = self._stepper.reset(self.np_random.integers(2**32, size=2, dtype=np.uint32))
         return _to_numpy(self._observations, obs), {}
 
@@ -105,6 +107,8 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             self._carry, obs = self._stepper.reset_some(_begun(self._carry), words, mask)
             self._has_ended = self._has_ended & ~mask
         else:
+            if seed is not None:
+                _take_up_edits(self)
             self._carry, obs = self._stepper.reset(words)
             self._has_ended = np.zeros(self.num_envs, bool)
         return _to_numpy(self._observations, obs), {}
@@ -153,6 +157,11 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             "final_info": final_info,
             "_final_info": ended.copy(),
         }
+
+
+def _take_up_edits(adapter: GymnasiumEnv | GymnasiumVectorEnv) -> None:
+    """A seeded reset begins an experiment, and is rare enough to trace the environment again."""
+    vars(adapter).pop("_stepper", None)
 
 
 def _without_stepper(env: Any) -> dict[str, Any]:

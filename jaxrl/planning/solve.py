@@ -1,5 +1,6 @@
 """Exact values and optimal policies. Both functions work under `jax.jit` and `jax.vmap`."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -77,6 +78,7 @@ def policy_values(env: EnvLike, policy: Any = None, gamma: float = 0.99, *, max_
     finite = require_tables(make(env))
     if hasattr(policy, "check"):
         policy.check(finite)
+        policy = copy.copy(policy)  # a new object, which takes up its code as it is now
     table = checked_policy(policy(all_observations(finite)) if callable(policy) else policy, *table_shape(finite))
     require_legal_policy(table, finite.unwrapped)
     return _answer(functools.partial(_followed, _on_host(table)), finite, gamma, max_sweeps)

@@ -33,7 +33,7 @@ def notes(plan: Plan, ledger: Ledger, ranked: Ranking, summary: pd.DataFrame, ta
         where = "".join(f" at {name}={rows[name].iloc[0]}" for name in task_columns if task.max() > 0)
         found += [*_on_ties(ranked, rows, where), *_on_edges(plan, ranked, rows, where)]
     if len(notable) > MAX_TASKS:
-        found.append("For the other tasks, see the columns tied and at_edge.")
+        found.append("For the other tasks, see tied and at_edge in the summary.")
     return found
 
 
@@ -46,6 +46,11 @@ def _on_runs(plan: Plan, ledger: Ledger) -> Iterator[str]:
     for state, count in states.items():
         if count:
             yield f"{count:,} of {len(plan.seed):,} runs {state}{effect}."
+    if stopped := len(np.unique(plan.configuration[ledger.stopped])):
+        yield (
+            f"Halving stopped {stopped:,} of {len(plan.configurations):,} configurations early; "
+            "each ranks below those that went further, with its figures at the steps shown."
+        )
     for play, cut, score in (
         ("greedy", ledger.cut_episodes, ledger.score),
         ("sampled", ledger.sampled_cut_episodes, ledger.sampled_score),
@@ -82,10 +87,12 @@ def _on_ties(ranked: Ranking, rows: pd.DataFrame, where: str) -> Iterator[str]:
     if (ranked.tier[tied] > 1).any():
         yield f"{count} are tied for the lead{where}; more seeds may part them."
         return
-    equal = f"{'All ' * (len(tied) == len(rows))}{count} have the same {measure}{where}"
+    if len(tied) == len(rows):
+        count = "Both configurations" if len(tied) == 2 else f"All {count}"
+    equal = f"{count} have the same {measure}{where}"
     if (ranked.rank[tied] > 1).any():
         second = ERROR if ERROR in rows and measure != ERROR else "final score" if measure == AREA else AREA
-        yield f"{equal}, so their order is that of their {second}."
+        yield f"{equal}, so none of them leads; they are listed by {second}."
     elif len(tied) == len(rows):
         yield f"{equal}, so there is no leader."
     else:

@@ -15,6 +15,7 @@ from jaxrl.agents.policies import Policy
 from jaxrl.core import keys
 from jaxrl.core.compiling import jit
 from jaxrl.core.errors import InputError, unknown, whole_number
+from jaxrl.core.showing import counted
 from jaxrl.engine.plan import Plan
 from jaxrl.envs.base import Env
 from jaxrl.results import comparisons, curves, labels, notes, ranking, summary, tables
@@ -170,11 +171,9 @@ class BaseResult:
             tables.write_csv(getattr(self, name), Path(folder).expanduser() / f"{name}.csv")
 
     def __repr__(self) -> str:
-        head = f"Result of {len(self.plan.seed):,} runs in {len(self.plan.configurations):,} configurations"
-        table = self.summary()
-        if (table.ranked_by == "score").all():
-            del table["ranked_by"]
-        return "\n".join([head, table.to_string(index=False, max_rows=20), *self.notes()])
+        size = f"{counted(len(self.plan.seed), 'run')} in {counted(len(self.configurations), 'configuration')}"
+        table = summary.ranking_text(self.plan, self.configurations, self.summary())
+        return "\n".join([f"Result of {size}", table, *self.notes()])
 
     def _ranking(self, by: str) -> ranking.Ranking:
         ranking.require_measure(by)

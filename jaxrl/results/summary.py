@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from jaxrl.core.showing import SHOWN_ROWS, frame_text
 from jaxrl.engine.plan import Plan
 from jaxrl.results import edges, ranges, statistics
 from jaxrl.results.ledger import Ledger
 from jaxrl.results.measures import AREA, ERROR, SAMPLED, SCORE, highest
 from jaxrl.results.ranking import Ranking
+
+COUNTS = ("cut_episodes", "sampled_cut_episodes", "diverged", "invalid")
 
 
 def summary_table(
@@ -52,6 +55,30 @@ def summary_table(
     )
     table.insert(0, "configuration", np.arange(count))
     return table.iloc[np.lexsort((ranked.place, plan.task))].reset_index(drop=True)
+
+
+def ranking_text(plan: Plan, configurations: pd.DataFrame, summary: pd.DataFrame) -> str:
+    """The leading rows of each task, without the columns that say nothing."""
+    place = summary.groupby(plan.task[summary.configuration]).cumcount()
+    shown = summary[place < max(SHOWN_ROWS // (plan.task.max() + 1), 1)].head(10 * SHOWN_ROWS)
+    measure, *more = summary.ranked_by.unique()
+    columns = [
+        *["rank"] * (len(summary) > 1),
+        *(name for name, column in configurations.items() if column.nunique(dropna=False) > 1),
+        *["ranked_by"] * bool(more),
+        "iqm",
+        *["ci_low", "ci_high"] * bool(summary.ci_low.notna().any()),
+        *(name for name in (SCORE, SAMPLED, ERROR, AREA) if name in summary and (more or name != measure)),
+        "seeds",
+        "steps",
+        *(name for name in COUNTS if name in summary and summary[name].any()),
+        *["mean_gap"] * ("mean_gap" in summary),
+        *["tied"] * bool(summary.tied.any()),
+    ]
+    table = shown.assign(tied=np.where(shown.tied, "yes", ""))[columns]
+    rest = len(summary) - len(shown)
+    text = frame_text(table.rename(columns={"iqm": "iqm" if more else f"{measure} (iqm)"}))
+    return text + f"\n... and {rest:,} more configurations." * bool(rest)
 
 
 def plausible_returns(plan: Plan, ledger: Ledger) -> np.ndarray:
