@@ -42,7 +42,7 @@ class MLP(Network):
     hidden: tuple[int, ...] = static((64, 64), within=COUNT)
     activation: str = static("tanh", within=tuple(ACTIVATIONS))
     encoder: Encoder | None = static(None)
-    precision: str = static("highest", within=PRECISIONS)
+    precision: str = static("high", within=PRECISIONS)
     layer_norm: bool = static(False)
 
     def convert(self, name: str, value: Any) -> Any:

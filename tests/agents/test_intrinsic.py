@@ -11,7 +11,7 @@ from jaxrl.agents.registry import AGENTS
 from tests import probes
 from tests.off_policy import KEY, STATES
 
-CORRIDOR = jaxrl.GridWorld("S" + "." * 22 + "G", step_reward=0, max_steps=40)
+CORRIDOR = jaxrl.GridWorld("S......\n######.\n.......\n.######\n.......\n######.\nG......", step_reward=0, max_steps=45)
 QUICK = {"hidden": (), "num_envs": 4, "rollout_steps": 2, "gamma": 0.5, "learning_rate": 0.05, "learning_rate_decay": 1}
 QUICK |= {"epochs": 1, "minibatches": 1, "layer_norm": False, "epsilon": 1, "temperature": 1e-6, "target_entropy": None}
 QUICK |= {"buffer_size": 64, "batch_size": 8, "learning_starts": 8, "target_period": 1, "tau": 0.5, "n_step": 2}
@@ -56,13 +56,11 @@ def test_a_bonus_is_in_the_values_and_in_no_score_or_return(name):
 
 
 def test_rnd_pays_for_the_unfamiliar_and_learns_alike_from_few_steps_at_a_time():
-    rnd, cells = jaxrl.RND(), jnp.arange(24)
+    rnd, cells, row = jaxrl.RND(), jnp.arange(24), jaxrl.GridWorld("S" + "." * 22 + "G")
 
     def after(width):
         steps = jaxrl.Transition(None, None, None, cells[:width] % 4, None, None, None, None)
-        return jax.lax.fori_loop(
-            0, 24 * 1_024 // width, lambda _, now: rnd.update(now, steps, KEY), rnd.init(CORRIDOR, KEY)
-        )
+        return jax.lax.fori_loop(0, 24 * 1_024 // width, lambda _, now: rnd.update(now, steps, KEY), rnd.init(row, KEY))
 
     few, many = (jax.jit(after, static_argnums=0)(width) for width in (4, 16))
     bonus = np.asarray(rnd.bonus(few, None, None, cells))
@@ -78,9 +76,9 @@ def with_and_without(agent, env, coef, steps):
     return (runs.score[runs.intrinsic_coef == value].to_numpy() for value in space["intrinsic_coef"])
 
 
-def test_ppo_finds_the_end_of_a_long_corridor_with_rnd_and_never_without():
-    agent = jaxrl.PPO(hidden=(32,), num_envs=16, rollout_steps=16, learning_rate=3e-3, epochs=2, minibatches=2)
-    curious, plain = with_and_without(agent, CORRIDOR, 0.1, 60_000)
+def test_ppo_finds_the_end_of_a_winding_corridor_with_rnd_and_never_without():
+    agent = jaxrl.PPO(hidden=(32,), num_envs=16, rollout_steps=16, learning_rate=3e-3, entropy_coef=0.15)
+    curious, plain = with_and_without(agent, CORRIDOR, 0.1, 150_000)
     print(curious, plain)
     assert curious.mean() >= 0.75 and plain.max() == 0
 

@@ -86,7 +86,6 @@ def test_a_saved_policy_remembers_the_sign(maze, tmp_path):
 def test_pqn_solves_the_maze_with_memory_and_its_saved_policy_remembers(tmp_path):
     agent = jaxrl.PQN(hidden=(32,), rollout_steps=16, minibatches=4, gamma=0.9, learning_rate=0.01, memory_size=16)
     result = train(agent, "TMaze-v0", steps=100_000)
-    print(result.runs.score)
     assert result.runs.score.median() == pytest.approx(4)
     result.policy().save(tmp_path / "maze.safetensors")
     policy = jaxrl.load_policy(tmp_path / "maze.safetensors")
