@@ -81,9 +81,9 @@ class Replay(NamedTuple):
 
     @classmethod
     def empty(cls, example: Experience, rows: int, num_envs: int, prioritized: bool = False) -> "Replay":
-        """A buffer of `rows` x `num_envs` slots, each for one step that is shaped like `example`."""
+        """A buffer of `rows` x `num_envs` slots, each of which holds `example` at first."""
         slot = Packed.pack(example, leading_axes=0)
-        slots = jax.tree.map(lambda leaf: jnp.zeros((rows, num_envs, *leaf.shape), leaf.dtype), slot)
+        slots = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (rows, num_envs, *leaf.shape)), slot)
         return cls(slots, Priorities.empty(rows * num_envs) if prioritized else None)
 
     @property

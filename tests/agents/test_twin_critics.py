@@ -133,7 +133,7 @@ def test_the_actor_steps_once_in_policy_delay_updates():
 
 @pytest.mark.parametrize("name", AGENTS)
 @pytest.mark.parametrize("correlation", [0.0, 0.8])
-@pytest.mark.parametrize("learning_starts", [0, 10**6])
+@pytest.mark.parametrize("learning_starts", [0, 800])
 def test_exploration_is_correlated_in_time_during_warm_up_and_after(name, correlation, learning_starts):
     agent = AGENTS[name].replace(noise_correlation=correlation, learning_starts=learning_starts, learning_rate=0)
     action = np.asarray(fit_probe(agent, probes.Endless, 800, continuous=True)[0].replay.slots.unpack().action)[..., 0]
