@@ -2,5 +2,6 @@
 
 from jaxrl.nn.kernels.coverage import require_covered, require_supported, unsupported_reason
 from jaxrl.nn.kernels.fused import fused_mlp
+from jaxrl.nn.kernels.heads import fused_heads
 
-__all__ = ["fused_mlp", "require_covered", "require_supported", "unsupported_reason"]
+__all__ = ["fused_heads", "fused_mlp", "require_covered", "require_supported", "unsupported_reason"]

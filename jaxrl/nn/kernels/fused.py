@@ -45,7 +45,11 @@ def _mlp(activation: str, params: Params, inputs: Array) -> Array:
 def _mlp_forward(activation: str, params: Any, inputs: Any) -> tuple[Array, Any]:
     wanted = Wanted(any(leaf.perturbed for leaf in jax.tree.leaves(params)), inputs.perturbed)
     params, inputs = jax.custom_derivatives.custom_vjp_primal_tree_values((params, inputs))
-    return _mlp(activation, params, inputs), (jax.tree_util.Partial(functools.partial(_gradients, wanted)), params, inputs)
+    return _mlp(activation, params, inputs), (
+        jax.tree_util.Partial(functools.partial(_gradients, wanted)),
+        params,
+        inputs,
+    )
 
 
 def _mlp_backward(activation: str, saved: Any, by_outputs: Any) -> tuple[Params | None, Array | None]:
