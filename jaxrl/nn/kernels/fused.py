@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl.core.errors import InputError
-from jaxrl.nn.kernels.coverage import require_covered
-from jaxrl.nn.kernels.layout import Layout, Wanted
+from jaxrl.nn.kernels.coverage import require_covered, require_supported
+from jaxrl.nn.kernels.layout import Layout, Wanted, Weights
 
 Params = tuple[list[Array], list[Array]]  # every layer's kernel, and every hidden layer's bias
 
@@ -24,6 +24,7 @@ def fused_mlp(layers: Sequence[Mapping[str, Array]], inputs: Array, activation: 
     kernels, biases = ([jnp.asarray(layer[name], jnp.float32) for layer in layers] for name in ("kernel", "bias"))
     input_size, *hidden, output_size = _sizes(kernels)
     require_covered(hidden, activation, input_size, output_size)
+    require_supported()
     given = [inputs.shape[1:], *(kernel.shape[:1] for kernel in kernels[1:]), *(bias.shape for bias in biases)]
     if given != [(size,) for size in (input_size, *hidden, *hidden, output_size)]:
         raise InputError(f"Inputs shaped {inputs.shape} do not fit the layers {jax.tree.map(jnp.shape, list(layers))}.")
@@ -56,10 +57,20 @@ def _mlp_backward(activation: str, saved: Any, by_outputs: Any) -> tuple[Params 
     gradients, params, inputs = saved
     if isinstance(by_outputs, jax.custom_derivatives.SymbolicZero):
         return None, None
-    return _given_runs(functools.partial(gradients, activation))(params, inputs, by_outputs)
+    return _given_runs(functools.partial(gradients, activation))(*_first_order((params, inputs, by_outputs)))
 
 
 _mlp.defvjp(_mlp_forward, _mlp_backward, symbolic_zeros=True)
+
+
+@jax.custom_jvp
+def _first_order(arguments: Any) -> Any:
+    return arguments
+
+
+@_first_order.defjvp
+def _refuse(primals: Any, tangents: Any) -> NoReturn:
+    raise InputError("fused=True covers first derivatives, and this is the derivative of a gradient.")
 
 
 def _gradients(
@@ -104,10 +115,13 @@ def _padded(matrix: Array, rows: int, columns: int) -> Array:
     return jnp.pad(matrix, [(0, rows - matrix.shape[0]), (0, columns - matrix.shape[1])])
 
 
-def _packed(layout: Layout, params: Params) -> Array:
-    (*kernels, last), biases = params
-    pieces, heights = [*kernels, last.T, *(bias[None] for bias in biases)], layout.kernel_heights + (1,) * len(biases)
-    return jnp.concatenate([_padded(piece, rows, max(layout.hidden)) for piece, rows in zip(pieces, heights)])
+def _packed(layout: Layout, params: Params) -> Weights:
+    (first, *inner, last), biases = params
+    ends = [(first, layout.inputs), (last.T, layout.outputs), *((bias[None], 1) for bias in biases)]
+    return Weights(
+        jnp.concatenate([_padded(piece, rows, max(layout.hidden)) for piece, rows in ends]),
+        tuple(map(_padded, inner, layout.hidden, layout.hidden[1:])),
+    )
 
 
 def _tiled(layout: Layout, rows: Array, width: int) -> Array:

@@ -16,7 +16,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from jaxrl.nn.kernels import products
 from jaxrl.nn.kernels.coverage import is_interpreted
-from jaxrl.nn.kernels.layout import CHUNK, Layout, Wanted
+from jaxrl.nn.kernels.layout import CHUNK, Layout, Wanted, Weights
 from jaxrl.nn.kernels.products import Parts, Ref
 
 
@@ -38,14 +38,18 @@ class Network(NamedTuple):
 
     layout: Layout
     activation: str
-    weights: Ref
+    weights: Weights
 
     def chunks(self, layer: int) -> Iterator[slice]:
         return (slice(start, start + CHUNK) for start in range(0, self.layout.hidden[layer], CHUNK))
 
     def columns(self, layer: int, units: slice) -> Array:
-        """Columns of the weights' rows for `layer`, as [unit, row]."""
-        return products.load_transposed(self.weights.at[self.layout.kernel_rows(layer), units])
+        """The weights that lead to these hidden units, or for the last layer from them, as [unit, weight]."""
+        if 0 < layer < len(self.layout.hidden):
+            return products.load_transposed(self.weights.inner[layer - 1].at[:, units])
+        inputs, outputs = self.layout.inputs, self.layout.outputs
+        rows = slice(0, inputs) if layer == 0 else slice(inputs, inputs + outputs)
+        return products.load_transposed(self.weights.ends.at[rows, units])
 
     def activations(self, layer: int, units: slice, inputs: Ref, hidden: list[Parts]) -> Array:
         kernel = self.columns(layer, units)
@@ -53,7 +57,9 @@ class Network(NamedTuple):
             total = products.product_with_stacked(kernel, inputs)
         else:
             total = products.product(products.split(kernel), hidden[layer - 1])
-        bias = plgpu.load(self.weights.at[self.layout.bias_row(layer), units], optimized=False)
+        bias = plgpu.load(
+            self.weights.ends.at[self.layout.inputs + self.layout.outputs + layer, units], optimized=False
+        )
         return ACTIVATIONS[self.activation][0](total + lax.broadcast_in_dim(bias, total.shape, (0,)))
 
     def fill(self, inputs: Ref, hidden: list[Parts]) -> None:
@@ -70,10 +76,10 @@ class Network(NamedTuple):
         plgpu.commit_smem()
 
 
-def forward(layout: Layout, activation: str, weights: Array, inputs: Array) -> Array:
+def forward(layout: Layout, activation: str, weights: Weights, inputs: Array) -> Array:
     """Outputs [tile, row, output] without their bias, from inputs [tile, high part and low part, row]."""
 
-    def fused_mlp_forward(weights: Ref, inputs: Ref, outputs: Ref, *scratch: Any) -> None:
+    def fused_mlp_forward(weights: Weights, inputs: Ref, outputs: Ref, *scratch: Any) -> None:
         tile_inputs, hidden, last_kernel, arrived = scratch
         network, tile = Network(layout, activation, weights), lax.axis_index("block")
         plgpu.copy_gmem_to_smem(inputs.at[tile], tile_inputs, arrived)
@@ -101,7 +107,7 @@ class Gradients(NamedTuple):
 
 
 def backward(
-    layout: Layout, activation: str, wanted: Wanted, weights: Array, inputs: Array, by_outputs: Array
+    layout: Layout, activation: str, wanted: Wanted, weights: Weights, inputs: Array, by_outputs: Array
 ) -> Gradients:
     """Recompute the activations, then pass `by_outputs`, which is laid out like `inputs`, back through them."""
     depth = len(layout.hidden)
@@ -114,7 +120,7 @@ def backward(
         )
     )
 
-    def fused_mlp_backward(weights: Ref, inputs: Ref, by_outputs: Ref, *refs: Any) -> None:
+    def fused_mlp_backward(weights: Weights, inputs: Ref, by_outputs: Ref, *refs: Any) -> None:
         gradients: Gradients = structure.unflatten(refs[: len(out_types)])
         tile_inputs, tile_by_outputs, hidden, first_kernel, arrived = refs[len(out_types) :]
         network, block = Network(layout, activation, weights), lax.axis_index("block")
@@ -145,8 +151,8 @@ def backward(
                         above = hidden[layer + 1]
                         if wanted.params:
                             add(gradients.kernels[layer + 1], units, products.product(own, above.transposed()))
-                        kernel = weights.at[layout.kernel_rows(layer + 1)].at[units, : layout.hidden[layer + 1]]
-                        gradient = products.product(products.split(products.load(kernel)), above)
+                        kernel = products.load(weights.inner[layer].at[units])
+                        gradient = products.product(products.split(kernel), above)
                         outputs = own.load()
                     gradient = ACTIVATIONS[activation][1](outputs, gradient)
                     if wanted.params:

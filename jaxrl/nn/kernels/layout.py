@@ -1,8 +1,7 @@
 """How a network and a batch are padded, laid out in memory and divided among a card's blocks."""
 
-import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 CHUNK = 64  # rows of one tensor-core product; hidden layers are padded to a multiple of it
 NARROW = 8  # inputs and outputs are padded to a multiple of this
@@ -22,12 +21,19 @@ class Wanted(NamedTuple):
     inputs: bool = True
 
 
-class Layout(NamedTuple):
-    """The padded sizes of a network, and of the tiles into which its batch is cut.
+class Weights(NamedTuple):
+    """A network's padded parameters, as arrays or as a kernel's references to them.
 
-    Weights reach a kernel as one matrix with a column for each hidden unit. Its rows hold each layer's kernel in turn,
-    the last one transposed, and then each hidden layer's bias.
+    The small ones are joined, so that padding them costs one launch. The large ones seldom need padding, and stay
+    apart so that no loop around the network copies them.
     """
+
+    ends: Any  # a column for each hidden unit; the rows are the first kernel, the last transposed, and the biases
+    inner: tuple[Any, ...]  # the kernels between hidden layers
+
+
+class Layout(NamedTuple):
+    """The padded sizes of a network, and of the tiles into which its batch is cut."""
 
     inputs: int
     hidden: tuple[int, ...]
@@ -51,18 +57,6 @@ class Layout(NamedTuple):
     @property
     def padded_batch(self) -> int:
         return self.blocks * self.steps * self.tile
-
-    @property
-    def kernel_heights(self) -> tuple[int, ...]:
-        """The rows that each layer's kernel takes among the weights."""
-        return (self.inputs, *self.hidden[:-1], self.outputs)
-
-    def kernel_rows(self, layer: int) -> slice:
-        edges = list(itertools.accumulate(self.kernel_heights, initial=0))
-        return slice(edges[layer], edges[layer + 1])
-
-    def bias_row(self, layer: int) -> int:
-        return sum(self.kernel_heights) + layer
 
     @property
     def shared_bytes(self) -> int:
