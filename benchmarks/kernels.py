@@ -8,12 +8,14 @@ It fails if a kernel spills registers.
 """
 
 import argparse
+import contextlib
 import itertools
 import math
 import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -84,6 +86,16 @@ def count_cycles(layout: Layout, activation: str, is_backward: bool) -> Cycles:
     return Cycles(issue, operations / 4096, 2 * units * layout.tile / 16 if activation == "tanh" else 0)
 
 
+@contextlib.contextmanager
+def as_if_on_h100() -> Iterator[None]:
+    """Has jaxrl trace what it would on the card."""
+    with (
+        mock.patch("jax.default_backend", return_value="gpu"),
+        mock.patch("jaxrl.nn.kernels.coverage.unsupported_reason", return_value=None),
+    ):
+        yield
+
+
 def print_resources(shape: Shape) -> int:
     """A row for each kernel of a network's forward and backward pass. Returns the bytes that they spill."""
 
@@ -93,8 +105,10 @@ def print_resources(shape: Shape) -> int:
     layers = [{"kernel": floats(a, b), "bias": floats(b)} for a, b in itertools.pairwise(shape.sizes)]
     gradient = jax.grad(lambda *given: jnp.sum(fused_mlp(*given, shape.activation) ** 2), shape.argnums)
     layout, spilled = Layout.of(shape.sizes, shape.batch, shape.runs), 0
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, MOSAIC_GPU_DUMP_TO=folder):
+    with tempfile.TemporaryDirectory() as folder, as_if_on_h100():
+        os.environ["MOSAIC_GPU_DUMP_TO"] = folder
         compile_for_h100(jax.vmap(gradient), layers, floats(shape.batch, shape.sizes[0]))
+        del os.environ["MOSAIC_GPU_DUMP_TO"]
         for direction in ("forward", "backward"):
             dumps = {path.name.split(".", 1)[1]: path for path in Path(folder).glob(f"fused_mlp_{direction}*")}
             report = dumps["ptxas"].read_text() + dumps["resources.txt"].read_text()
@@ -138,10 +152,7 @@ def our_cost(pair: pairs.Pair, runs: int, steps: int, fused: bool) -> Cost:
         cycles = count_cycles(layout, agent.activation, direction[1] == "backward")
         return tuple(turns * each / CLOCK_HERTZ for each in cycles)
 
-    with (
-        mock.patch("jax.default_backend", return_value="gpu"),
-        mock.patch("jaxrl.nn.kernels.coverage.unsupported_reason", return_value=None),
-    ):
+    with as_if_on_h100():
         return cost_over_runs(train, runs, arithmetic=arithmetic)
 
 

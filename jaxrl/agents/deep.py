@@ -18,6 +18,7 @@ from jaxrl.envs.base import Env
 from jaxrl.envs.batch import Transition
 from jaxrl.envs.masks import check_mask_space
 from jaxrl.envs.spaces import Box, narrow
+from jaxrl.nn import kernels
 from jaxrl.nn.activations import ACTIVATIONS
 from jaxrl.nn.encoders import Encoder
 from jaxrl.nn.mlp import MLP, PRECISIONS, Head
@@ -50,6 +51,7 @@ class DeepAgent(Agent):
         None, "Makes an Optax optimiser from the step size; none for Adam."
     )
     precision: str = static("high", "Of matrix products on accelerators: high is TF32, highest is float32.", PRECISIONS)
+    fused: bool = static(False, "Run each network as one kernel; needs an NVIDIA Hopper card, such as an H100.")
     intrinsic: IntrinsicReward | None = setting(None, "A bonus for exploring, such as jaxrl.RND(); none for no bonus.")
     intrinsic_coef: float = setting(0.1, "With intrinsic: weight of the bonus beside the reward.", NON_NEGATIVE)
     metrics: Callable[[Any, Features], Metrics] | None = static(
@@ -77,6 +79,9 @@ class DeepAgent(Agent):
         self.require_effect(self.intrinsic is not None, "without intrinsic", "intrinsic_coef")
 
     def check(self, env: Env) -> None:
+        if self.fused:
+            kernels.require_covered(self.hidden, self.activation)
+            kernels.require_supported()
         check_mask_space(env.observation_space, env.action_space)
         if self.normalize_obs:
             moments = jax.eval_shape(lambda: ObsNormalizer.create(env.observation_space, normalize=True).moments)
@@ -123,7 +128,7 @@ class DeepAgent(Agent):
         With a `memory_size` it is an `nn.GRU`. Otherwise it is of the class `kind`, which gets any further options.
         """
         own = {"hidden": self.hidden, "activation": self.activation, "encoder": self.network}
-        options = own | {"heads": heads, "precision": self.precision} | options
+        options = own | {"heads": heads, "precision": self.precision, "fused": self.fused} | options
         return kind(**options) if memory_size is None else GRU(memory_size=memory_size, **options)
 
     def make_optimizer(self, clock: Clock | None = None) -> Optimizer:
@@ -173,7 +178,5 @@ class DeepAgent(Agent):
         own = {} if self.metrics is None else self.metrics(state, features())
         require(isinstance(own, Mapping), f"metrics must return a dictionary of numbers, not {type(own).__name__}.")
         taken = sorted(own.keys() & curves.keys())
-        require(
-            not taken, f"metrics returns {', '.join(taken)}, which the agent reports itself; rename it."
-        )
+        require(not taken, f"metrics returns {', '.join(taken)}, which the agent reports itself; rename it.")
         return curves | dict(own)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Throughput:
     table: pd.DataFrame  # a row for each environment and number of copies, and each agent and number of runs
     machine: dict[str, Any]  # hardware, versions, and the measured limit in `matmul_flops`
+    kernels: pd.DataFrame | None = None  # where the fused kernels run, a row for each network that they were checked on
 
     @property
     def title(self) -> str:
@@ -49,7 +50,9 @@ class Throughput:
         return ax
 
     def to_json(self) -> str:
-        return json.dumps({"machine": self.machine, "rows": json.loads(self.table.to_json(orient="records"))}, indent=1)
+        tables = {"rows": self.table} | ({} if self.kernels is None else {"kernels": self.kernels})
+        records = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+        return json.dumps({"machine": self.machine} | records, indent=1)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write bench.json and bench.png."""
@@ -65,4 +68,5 @@ class Throughput:
             figure.savefig(file, format="png")
 
     def __repr__(self) -> str:
-        return f"{self.title}\n{self.table.to_string(index=False)}"
+        tables = (table.to_string(index=False) for table in (self.table, self.kernels) if table is not None)
+        return "\n".join([self.title, *tables])

@@ -14,7 +14,9 @@ from rich.console import Console
 from jaxrl.agents.base import Agent
 from jaxrl.agents.deep import DeepAgent
 from jaxrl.agents.registry import AGENTS
+from jaxrl.benchmarking.calibration import calibrated
 from jaxrl.benchmarking.hardware import describe_machine, matmul_limit
+from jaxrl.benchmarking.kernels import kernel_jobs
 from jaxrl.benchmarking.throughput import Throughput
 from jaxrl.core.compiling import compiler_options, on_cpu, peak_bytes
 from jaxrl.core.errors import InputError, unknown, whole_number
@@ -22,6 +24,7 @@ from jaxrl.core.settings import POSITIVE, require
 from jaxrl.envs.base import Env
 from jaxrl.envs.registry import ENVIRONMENTS, make
 from jaxrl.envs.rollouts import rollout_stats
+from jaxrl.nn import kernels
 from jaxrl.sweeps import execution
 from jaxrl.sweeps.api import Request, train
 
@@ -47,6 +50,9 @@ def bench(
 
     With neither `agents` nor `envs`, all the built-in ones are timed. Agents have their default settings.
     Each figure comes from one call that lasts about `seconds`, after the calls that compile.
+
+    On a card that the fused kernels support, agents with networks are also timed with `fused=True`, and the kernels
+    are checked against the plain path.
     """
     require(POSITIVE.holds(seconds), f"seconds must be above 0, not {seconds}.")
     if agents is None and envs is None:
@@ -55,6 +61,9 @@ def bench(
     require(runs is None or bool(agents), "runs has no effect without agents to time.")
     jobs = [*_env_jobs(envs or (), copies, seconds), *_agent_jobs(agents or (), runs, seconds)]
     require(len(jobs) > 0, "There is nothing to time.")
+    has_networks = any(issubclass(AGENTS[name], DeepAgent) for name in agents or ())
+    checks = list(kernel_jobs(seconds)) if has_networks and not kernels.unsupported_reason() else []
+    jobs = [*checks, *jobs]
 
     limit, console = matmul_limit(), Console(stderr=True)
     is_shown = progress and console.is_terminal and not console.is_jupyter
@@ -62,9 +71,10 @@ def bench(
     shown = (
         rich.progress.track(jobs, "Timing", auto_refresh=False, console=console, transient=True) if is_shown else jobs
     )
-    table = pd.DataFrame([job() for job in shown])
+    rows = [job() for job in shown]
+    table, checked = pd.DataFrame(rows[len(checks) :]), pd.DataFrame(rows[: len(checks)]) if checks else None
     table["matmul_share"] = table.pop("flops_per_step") * table.steps_per_second / limit
-    return Throughput(table, describe_machine() | {"matmul_flops": limit})
+    return Throughput(table, describe_machine() | {"matmul_flops": limit}, checked)
 
 
 def _env_jobs(names: Sequence[str], copies: Sequence[int] | None, seconds: float) -> Iterator[Callable[[], Row]]:
@@ -80,8 +90,12 @@ def _agent_jobs(names: Sequence[str], runs: Sequence[int] | None, seconds: float
         agent = AGENTS[name]()
         if agent.warmup_iterations:  # so that every timed step learns, however few there are
             agent = agent.replace(learning_starts=0)
-        for count in runs or (NETWORK_RUNS if isinstance(agent, DeepAgent) else TABLE_RUNS)[on_cpu()]:
-            yield functools.partial(_time_agent, name, agent, whole_number("runs", count), seconds)
+        variants = {name: agent}
+        if isinstance(agent, DeepAgent) and any(_can_learn(agent.replace(fused=True), task) for task in TASKS):
+            variants[f"{name} fused"] = agent.replace(fused=True)
+        for label, variant in variants.items():
+            for count in runs or (NETWORK_RUNS if isinstance(agent, DeepAgent) else TABLE_RUNS)[on_cpu()]:
+                yield functools.partial(_time_agent, label, variant, whole_number("runs", count), seconds)
 
 
 def _time_env(name: str, env: Env, copies: int, seconds: float) -> Row:
@@ -89,7 +103,7 @@ def _time_env(name: str, env: Env, copies: int, seconds: float) -> Row:
     traced = jax.jit(lambda env, key, steps: rollout_stats(env, None, key, num_envs=copies, num_steps=steps))
     program = traced.lower(env, key, 1).compile(compiler_options())
     compiling = time.perf_counter() - began
-    steps, elapsed, _ = _calibrated(lambda steps: jax.block_until_ready(program(env, key, steps)), seconds)
+    steps, elapsed, _ = calibrated(lambda steps: jax.block_until_ready(program(env, key, steps)), seconds)
     return _row("env", name, name, copies, 1, copies * steps / elapsed, compiling, peak_bytes(program), math.nan)
 
 
@@ -99,7 +113,7 @@ def _time_agent(name: str, agent: Agent, runs: int, seconds: float) -> Row:
     def run(iterations: int) -> None:
         train(agent, env, steps=iterations * each, seeds=runs, progress=False)
 
-    iterations, elapsed, compiling = _calibrated(run, seconds)
+    iterations, elapsed, compiling = calibrated(run, seconds)
     plan = Request(agent, env, None, steps=iterations * each, seeds=runs).plan
     plan, machine, (cohort, *_) = execution.prepare(plan, None, has_folder=False)
     programs = cohort.programs(machine.lanes[0], None, plan.options)
@@ -117,23 +131,7 @@ def _row(*values: Any) -> Row:
 def _can_learn(agent: Agent, env: str) -> bool:
     try:
         agent.check(make(env))
+        jax.eval_shape(lambda: agent.init(make(env), jax.random.key(0)))  # a network may refuse to be built
     except InputError:
         return False
     return True
-
-
-def _calibrated(work: Callable[[int], Any], seconds: float) -> tuple[int, float, float]:
-    """A size at which `work(size)` lasts about `seconds`, what it then takes, and what compiling took."""
-
-    def timed(size: int) -> float:
-        began = time.perf_counter()
-        work(size)
-        return time.perf_counter() - began
-
-    first, overhead = timed(1), timed(1)
-    size, elapsed = 1, overhead
-    target = max(seconds, 5 * overhead)  # starting and scoring the runs must be a small share
-    while elapsed < 0.7 * target and size < 2**30:
-        size = min(int(size * min(64, max(2, target / max(elapsed - overhead, 1e-6)))), 2**30)
-        elapsed = timed(size)
-    return size, elapsed, max(first - overhead, 0)

@@ -2,10 +2,11 @@
 
 import datetime
 import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import jaxrl
 from jaxrl.cli import printing
@@ -56,5 +57,22 @@ def bench(
             ),
             text_columns=("agent", "env"),
         )
+        if measured.kernels is not None:
+            print("\nFused kernels: their error against the plain path, and a gradient step's time", end="\n\n")
+            printing.print_table(
+                ("network", "runs", "batch", "error", "agrees", "plain µs", "fused µs"),
+                (
+                    (
+                        *(f"{row.sizes} {row.activation}", row.runs, row.batch),
+                        *(f"{row.error:.1e}", "yes" if row.agrees else "NO"),
+                        *(f"{seconds * 1e6:,.0f}" for seconds in (row.plain_seconds, row.fused_seconds)),
+                    )
+                    for row in measured.kernels.itertuples()
+                ),
+                text_columns=("network",),
+            )
         print(f"\nSaving bench.json and bench.png in {out}")
     measured.save(out)
+    if measured.kernels is not None and not measured.kernels.agrees.all():
+        print("The fused kernels disagree with the plain path on this machine. Do not use fused=True.", file=sys.stderr)
+        raise Exit(1)

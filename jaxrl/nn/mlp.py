@@ -9,6 +9,7 @@ from jax import Array
 from jaxrl.core import trees
 from jaxrl.core.errors import InputError
 from jaxrl.core.settings import COUNT, require, static
+from jaxrl.nn import kernels
 from jaxrl.nn.activations import ACTIVATIONS, layer_norm
 from jaxrl.nn.convolution import ConvTorso
 from jaxrl.nn.encoders import Encoder, apply_encoder, init_encoder
@@ -44,6 +45,7 @@ class MLP(Network):
     encoder: Encoder | None = static(None)
     precision: str = static("high", within=PRECISIONS)
     layer_norm: bool = static(False)
+    fused: bool = static(False)  # the hidden layers and the heads as one kernel, on a Hopper card
 
     def convert(self, name: str, value: Any) -> Any:
         return tuple(value) if name == "heads" else super().convert(name, value)
@@ -52,6 +54,9 @@ class MLP(Network):
         require(all(isinstance(head, Head) for head in self.heads), "heads must be a tuple of nn.Head.")
         names = ["features", *(head.name for head in self.heads)]
         require(len(set(names)) == len(names), f"A network's outputs need names of their own, not {names}.")
+        if self.fused:
+            require(not self.layer_norm, "fused=True does not cover layer normalisation.")
+            kernels.require_covered(self.hidden, self.activation, outputs=sum(head.size or 1 for head in self.heads))
 
     def with_head(self, name: str, size: int | None = None) -> Self:
         return self.replace(heads=(*self.heads, Head(name, size)))
@@ -113,15 +118,18 @@ class MLP(Network):
         )
         return jnp.concatenate([part.reshape(batch, -1) for part in parts], 1, dtype=jnp.float32)
 
-    def _through_layers(self, params: dict[str, Any], hidden: Array) -> Outputs:
+    def _through_layers(self, params: dict[str, Any], inputs: Array) -> Outputs:
         outputs: Outputs = {"features": {}}
+        hidden = inputs
         for number, layer in enumerate(params["layers"][: len(self.hidden)]):
             hidden = dense(layer, hidden, self.precision)
             if self.layer_norm:
                 hidden = layer_norm(hidden, layer["scale"], layer["shift"])
             hidden = outputs["features"][f"layer_{number}"] = ACTIVATIONS[self.activation](hidden)
-        for head, layer in zip(self.heads, params["layers"][len(self.hidden) :], strict=True):
-            output = dense(layer, hidden, self.precision)
+        values = [dense(layer, hidden, self.precision) for layer in params["layers"][len(self.hidden) :]]
+        if self.fused:
+            values = kernels.fused_heads(values, params["layers"], inputs, self.activation)
+        for head, output in zip(self.heads, values, strict=True):
             outputs[head.name] = output[:, 0] if head.size is None else output
         return outputs
 

@@ -38,7 +38,7 @@ def _is_animation(path: Path) -> bool:
 def _is_bench_table(path: Path) -> bool:
     try:
         stored = json.loads(path.read_bytes())
-        return stored.keys() == {"machine", "rows"} and "jaxrl" in stored["machine"]
+        return stored.keys() - {"kernels"} == {"machine", "rows"} and "jaxrl" in stored["machine"]
     except (ValueError, AttributeError, TypeError, RecursionError):
         return False
 

@@ -144,6 +144,7 @@ UNSET = {
     **{"value_max": 0.5, "visit_decay": 0.5, "td_lambda": 0.5, "noise_correlation": 0.5},
     **{"intrinsic": jaxrl.RND(), "memory_size": 3},
 }
+NOT_FOR_LEARNING = {"precision", "fused", "metrics"}  # two choose how an accelerator computes, and one only observes
 CHOSEN = {"max_grad_norm": 1e-6, "clip_eps": 1e-3, "target_noise_clip": 0.01, "initial_value": 5.0}
 
 
@@ -163,7 +164,7 @@ def another_value(agent, field):
 def accepted_changes(agent, env):
     """Another value for each setting that is not refused as useless: the traced ones, and those that compile anew."""
     traced, static = {}, {}
-    for name in sorted(agent.fields.keys() - {"precision", "metrics"}):  # a CPU has one; the other only observes
+    for name in sorted(agent.fields.keys() - NOT_FOR_LEARNING):
         value = another_value(agent, agent.fields[name])
         try:
             (changed := agent.replace(**{name: value})).check(env)
@@ -176,7 +177,7 @@ def accepted_changes(agent, env):
 
 def test_each_setting_is_accepted_by_some_agent_below():
     accepted = {setting for name in (*AGENTS, *VARIANTS) for part in accepted_changes(*small(name)) for setting in part}
-    assert {setting for kind in AGENTS.values() for setting in kind.fields} - accepted == {"precision", "metrics"}
+    assert {setting for kind in AGENTS.values() for setting in kind.fields} - accepted == NOT_FOR_LEARNING
 
 
 @pytest.mark.parametrize("name", [*AGENTS, *VARIANTS])

@@ -8,23 +8,9 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.nn.kernels import coverage, fused_mlp, layout
+from jaxrl.nn.kernels import fused_mlp, layout
 from jaxrl.nn.kernels.layout import Layout
-
-TOLERANCE = 2**-13  # of an array's largest entry: a quarter of the rounding of one TF32 number
-
-
-@pytest.fixture
-def kernels(monkeypatch, capfd):
-    """Runs the kernels on the card if there is one, and else in the interpreter, which prints any race."""
-    if coverage.unsupported_reason():
-        monkeypatch.setenv(coverage.INTERPRET, "1")
-    if reason := coverage.unsupported_reason():
-        pytest.skip(f"the kernels need {reason}")
-    with jax.default_matmul_precision("highest"):
-        yield
-    jax.effects_barrier()
-    assert "RACE DETECTED" not in capfd.readouterr().out
+from tests.nn.fused import assert_close, needs_kernels
 
 
 def plain_mlp(layers, inputs, activation, rounded=lambda operand: operand):
@@ -59,13 +45,6 @@ def outputs_and_gradients(mlp, activation, argnums=(0, 1)):
     return run
 
 
-def assert_close(got, expected, tolerance=TOLERANCE):
-    assert jax.tree.map(jnp.shape, got) == jax.tree.map(jnp.shape, expected)
-    for one, other in zip(jax.tree.leaves(got), jax.tree.leaves(expected)):
-        assert np.abs(other).max() > 0
-        np.testing.assert_allclose(one, other, rtol=0, atol=tolerance * np.abs(other).max(), equal_nan=False)
-
-
 @pytest.mark.parametrize(
     ("sizes", "batch", "activation", "argnums"),
     [
@@ -76,14 +55,16 @@ def assert_close(got, expected, tolerance=TOLERANCE):
         pytest.param((17, 256, 200, 6), 70, "relu", (0, 1), marks=pytest.mark.slow),
     ],
 )
-def test_outputs_and_gradients_are_those_of_the_plain_path(kernels, sizes, batch, activation, argnums):
+@needs_kernels
+def test_outputs_and_gradients_are_those_of_the_plain_path(sizes, batch, activation, argnums):
     got, expected = (
         jax.jit(outputs_and_gradients(mlp, activation, argnums))(*draw(sizes, batch)) for mlp in (fused_mlp, plain_mlp)
     )
     assert_close(got, expected)
 
 
-def test_nested_vmaps_with_shared_layers_and_several_tiles_for_each_block(kernels, monkeypatch):
+@needs_kernels
+def test_nested_vmaps_with_shared_layers_and_several_tiles_for_each_block(monkeypatch):
     monkeypatch.setattr(layout, "MULTIPROCESSORS", 4)
     sizes, batch = (3, 20, 20, 2), 300
     assert Layout.of(sizes, batch, runs=4)[-2:] == (2, 2)  # the last tile is all padding
@@ -96,7 +77,8 @@ def test_nested_vmaps_with_shared_layers_and_several_tiles_for_each_block(kernel
     assert_close(got, expected)
 
 
-def test_products_beat_tf32_at_any_scale_and_a_diverged_run_stays_apart(kernels):
+@needs_kernels
+def test_products_beat_tf32_at_any_scale_and_a_diverged_run_stays_apart():
     layers, inputs, _ = draw((9, 64, 64, 9), 40, runs=(4,))
     layers = [layer | {"bias": 0 * layer["bias"]} for layer in layers]
     inputs *= np.float32([1e-20, 1, 1e20, np.nan])[:, None, None]
@@ -137,13 +119,15 @@ def test_a_network_that_is_not_covered_is_refused_with_the_reason(sizes, activat
         fused_mlp(*draw(sizes, 2)[:2], activation)
 
 
-def test_inputs_of_the_wrong_width_are_refused_and_not_padded(kernels):
+@needs_kernels
+def test_inputs_of_the_wrong_width_are_refused_and_not_padded():
     layers, inputs, _ = draw((4, 8, 2), 2)
     with pytest.raises(jaxrl.InputError, match=r"Inputs shaped \(2, 3\) do not fit"):
         fused_mlp(layers, inputs[:, :3], "tanh")
 
 
-def test_a_second_derivative_is_refused_with_the_reason(kernels):
+@needs_kernels
+def test_a_second_derivative_is_refused_with_the_reason():
     layers, inputs, _ = draw((4, 8, 2), 2)
     slope = jax.grad(lambda inputs: fused_mlp(layers, inputs, "tanh").sum())
     with pytest.raises(jaxrl.InputError, match="first derivatives"):

@@ -12,10 +12,11 @@ from jaxrl.core.errors import InputError
 from jaxrl.nn.kernels.coverage import require_covered, require_supported
 from jaxrl.nn.kernels.layout import Layout, Wanted, Weights
 
+Layers = Sequence[Mapping[str, Array]]
 Params = tuple[list[Array], list[Array]]  # every layer's kernel, and every hidden layer's bias
 
 
-def fused_mlp(layers: Sequence[Mapping[str, Array]], inputs: Array, activation: str) -> Array:
+def fused_mlp(layers: Layers, inputs: Array, activation: str) -> Array:
     """From [batch, input] to [batch, output] through `layers`, each a `kernel` and a `bias`. The last is linear.
 
     No activation reaches device memory: the backward pass computes them again. It has first derivatives in reverse

@@ -1,7 +1,8 @@
 """The kernels behind an `MLP` with `fused=True`, and the calls that do without them."""
 
+import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,28 +10,42 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.nn.kernels import coverage
-from jaxrl.nn.kernels.fused import fused_mlp
+from jaxrl.nn.kernels.fused import Layers, fused_mlp
 
-# Below this, as in a small rollout's steps, the activations are smaller than the padding that a kernel would read.
+# With fewer rows, as in a small rollout's steps, a forward pass has less to keep on chip than a kernel has padding.
 FEWEST_ROWS = 32
 
 
-def fused_heads(
-    plain: list[Array], layers: Sequence[Mapping[str, Array]], inputs: Array, activation: str
-) -> list[Array]:
+def fused_heads(plain: list[Array], layers: Layers, inputs: Array, activation: str) -> list[Array]:
     """The outputs `plain` of the heads that end `layers`, from one kernel; XLA drops what is then unused.
 
     Where the kernels cannot run, a network that was trained with them still acts, but it is refused a gradient.
     """
-    hidden, heads = layers[: -len(plain)], layers[-len(plain) :]
-    sizes = [output.shape[1] for output in plain]
-    coverage.require_covered([len(layer["bias"]) for layer in hidden], activation, inputs.shape[1], sum(sizes))
+    depth, sizes = len(layers) - len(plain), [output.shape[1] for output in plain]
+    hidden = [len(layer["bias"]) for layer in layers[:depth]]
+    coverage.require_covered(hidden, activation, inputs.shape[1], sum(sizes))
     if coverage.unsupported_reason():
         return _without_gradient(plain)
-    if jax.export.is_symbolic_dim(inputs.shape[0]) or len(inputs) < FEWEST_ROWS:
+    if jax.export.is_symbolic_dim(inputs.shape[0]):
         return plain
-    joined = {name: jnp.concatenate([head[name] for head in heads], axis=-1) for name in ("kernel", "bias")}
-    return jnp.split(fused_mlp([*hidden, joined], inputs, activation), list(itertools.accumulate(sizes[:-1])), axis=1)
+
+    def fused(layers: Layers, inputs: Array) -> list[Array]:
+        joined = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), *layers[depth:])
+        outputs = fused_mlp([*layers[:depth], joined], inputs, activation)
+        return jnp.split(outputs, list(itertools.accumulate(sizes[:-1])), axis=1)
+
+    return fused(layers, inputs) if len(inputs) >= FEWEST_ROWS else _fused_for_gradients(fused, plain, layers, inputs)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _fused_for_gradients(fused: Callable[..., Any], plain: list[Array], layers: Layers, inputs: Array) -> list[Array]:
+    return plain
+
+
+_fused_for_gradients.defvjp(
+    lambda fused, plain, layers, inputs: jax.vjp(fused, layers, inputs),
+    lambda fused, backward, by_outputs: (None, *backward(by_outputs)),
+)
 
 
 @jax.custom_jvp
