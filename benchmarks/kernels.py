@@ -48,9 +48,9 @@ SHAPES = (
     Shape((4, 64, 64, 2), 128, "relu"),
     Shape((4, 64, 64, 1), 128, "relu", argnums=(1,)),
     Shape((4, 64, 64, 2), 65_536, "tanh", runs=1),
-    Shape((64, 64, 64), 256, "tanh", argnums=(0, 1)),
-    Shape((8, 64, 64, 64, 8), 256, "tanh", argnums=(0, 1)),
-    Shape((8, 128, 64, 8), 256, "tanh", argnums=(0, 1)),
+    Shape((64, 64, 64), 128, "tanh", argnums=(0, 1)),
+    Shape((24, 64, 64, 56), 128, "tanh", argnums=(0, 1)),
+    Shape((8, 128, 64), 128, "tanh", argnums=(0, 1)),
     Shape((64, 128, 128, 128, 64), 256, "tanh", argnums=(0, 1)),
     Shape((64, 256, 256, 64), 256, "tanh", argnums=(0, 1)),
     Shape((16, 256, 256, 256, 16), 256, "relu", argnums=(0, 1)),
@@ -104,7 +104,7 @@ def print_resources(shape: Shape) -> int:
 
     layers = [{"kernel": floats(a, b), "bias": floats(b)} for a, b in itertools.pairwise(shape.sizes)]
     gradient = jax.grad(lambda *given: jnp.sum(fused_mlp(*given, shape.activation) ** 2), shape.argnums)
-    layout, spilled = Layout.of(shape.sizes, shape.batch, shape.runs), 0
+    spilled = 0
     with tempfile.TemporaryDirectory() as folder, as_if_on_h100():
         os.environ["MOSAIC_GPU_DUMP_TO"] = folder
         compile_for_h100(jax.vmap(gradient), layers, floats(shape.batch, shape.sizes[0]))
@@ -117,6 +117,7 @@ def print_resources(shape: Shape) -> int:
                 for pattern in (r"Used (\d+) registers", r"(\d+) bytes spill stores", r"smem_scratch_bytes=(\d+)")
             )
             instructions = len(re.findall(r"/\*[0-9a-f]{4,}\*/", dumps["sass_ctrl"].read_text()))
+            layout = Layout.of(shape.sizes, shape.batch, shape.runs if direction == "backward" else None)
             counted = count_cycles(layout, shape.activation, direction == "backward").issue
             wanted = " to " + " and ".join(("layers", "inputs")[number] for number in shape.argnums)
             print_row(

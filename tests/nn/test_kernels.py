@@ -66,8 +66,8 @@ def test_outputs_and_gradients_are_those_of_the_plain_path(sizes, batch, activat
 @needs_kernels
 def test_nested_vmaps_with_shared_layers_and_several_tiles_for_each_block(monkeypatch):
     monkeypatch.setattr(layout, "MULTIPROCESSORS", 4)
-    sizes, batch = (3, 20, 20, 2), 300
-    assert Layout.of(sizes, batch, runs=4)[-2:] == (2, 2)  # the last tile is all padding
+    sizes, batch = (3, 20, 20, 2), 270
+    assert Layout.of(sizes, batch, runs=4)[-2:] == (2, 3)  # of five tiles, and one that is all padding
     layers, inputs, by_outputs = draw(sizes, batch, runs=(2, 2))
     layers = jax.tree.map(lambda leaf: leaf[0], layers)
     got, expected = (

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import jax
 
 from jaxrl.core.errors import InputError
-from jaxrl.nn.kernels.layout import Layout
+from jaxrl.nn.kernels.layout import SHARED_BYTES, Layout
 
 INTERPRET = "JAXRL_INTERPRET_KERNELS"
 OLDEST_JAX = (0, 11, 2)
 ACTIVATIONS = ("tanh", "relu")
 MOST_LAYERS, WIDEST_LAYER, WIDEST_END = 3, 256, 64
-SHARED_BYTES = 224 * 1024  # a block has 227 kB, and the compiler takes the rest
 
 
 def is_interpreted() -> bool:

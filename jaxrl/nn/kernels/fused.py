@@ -39,7 +39,6 @@ def _mlp(activation: str, params: Params, inputs: Array) -> Array:
     from jaxrl.nn.kernels import hopper
 
     layout = Layout.of(_sizes(params[0]), len(inputs))
-    layout = layout._replace(blocks=-(-len(inputs) // layout.tile), steps=1)
     outputs = hopper.forward(layout, activation, _packed(layout, params), _tiled(layout, inputs, layout.inputs))
     return _untiled(outputs, len(inputs), params[0][-1].shape[1])
 

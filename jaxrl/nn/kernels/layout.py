@@ -1,13 +1,13 @@
 """How a network and a batch are padded, laid out in memory and divided among a card's blocks."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 CHUNK = 64  # rows of one tensor-core product; hidden layers are padded to a multiple of it
 NARROW = 8  # inputs and outputs are padded to a multiple of this
 MULTIPROCESSORS = 132
-# Beyond these, a tile of two chunks would spill registers, or leave room for only one block on a multiprocessor.
-WIDEST_FOR_LONG_TILES, BYTES_FOR_LONG_TILES = 128, 110 * 1024
+SHARED_BYTES = 224 * 1024  # a block has 227 kB, and the compiler takes the rest
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -39,20 +39,29 @@ class Layout(NamedTuple):
     hidden: tuple[int, ...]
     outputs: int
     tile: int  # rows of the batch that a block works on at once
-    blocks: int = 1  # for each run
-    steps: int = 1  # tiles that each block takes, one after another
+    blocks: int  # for each run
+    steps: int  # tiles that each block takes, one after another
 
     @classmethod
-    def of(cls, sizes: Sequence[int], batch: int, runs: int = 1) -> "Layout":
-        """For a network whose inputs, hidden layers and outputs have these `sizes`."""
+    def of(cls, sizes: Sequence[int], batch: int, runs: int | None = None) -> "Layout":
+        """For a network whose inputs, hidden layers and outputs have these `sizes`, with a block for each tile.
+
+        Each block of a backward pass writes gradients of its own, so given the number of `runs`, a batch is split
+        only as far as it takes to fill the card.
+        """
+        inputs, outputs = round_up(sizes[0], NARROW), round_up(sizes[-1], NARROW)
         hidden = tuple(round_up(size, CHUNK) for size in sizes[1:-1])
-        layout = cls(round_up(sizes[0], NARROW), hidden, round_up(sizes[-1], NARROW), 2 * CHUNK)
-        if batch <= CHUNK or max(hidden) > WIDEST_FOR_LONG_TILES or layout.shared_bytes > BYTES_FOR_LONG_TILES:
-            layout = layout._replace(tile=CHUNK)
-        # Each block writes gradients of its own, so a run is split only as far as it takes to fill the card.
-        tiles = -(-batch // layout.tile)
-        steps = -(-tiles // min(tiles, -(-2 * MULTIPROCESSORS // runs)))
-        return layout._replace(blocks=-(-tiles // steps), steps=steps)
+
+        def cut(tile: int) -> Layout:
+            tiles = math.ceil(batch / tile)
+            steps = 1 if runs is None else math.ceil(tiles / math.ceil(2 * MULTIPROCESSORS / runs))
+            return cls(inputs, hidden, outputs, tile, math.ceil(tiles / steps), steps)
+
+        # A long tile halves the work on the weights. In a loop or with more units it would spill registers, and with
+        # more shared memory it would leave a block alone on its multiprocessor.
+        long = cut(2 * CHUNK)
+        fits = long.steps == 1 and sum(hidden) <= 2 * CHUNK and long.shared_bytes <= SHARED_BYTES // 2
+        return long if fits and batch > CHUNK else cut(CHUNK)
 
     @property
     def padded_batch(self) -> int:
