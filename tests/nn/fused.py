@@ -14,3 +14,10 @@ def assert_close(got, expected, tolerance=TOLERANCE):
     for one, other in zip(jax.tree.leaves(got), jax.tree.leaves(expected)):
         assert np.abs(other).max() > 0
         np.testing.assert_allclose(one, other, rtol=0, atol=tolerance * np.abs(other).max(), equal_nan=False)
+
+
+def plain_mlp(layers, inputs, activation, rounded=lambda operand: operand):
+    for number, layer in enumerate(layers):
+        inputs = getattr(jax.nn, activation)(inputs) if number else inputs
+        inputs = rounded(inputs) @ rounded(layer["kernel"]) + layer["bias"]
+    return inputs

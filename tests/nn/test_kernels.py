@@ -10,14 +10,7 @@ import pytest
 import jaxrl
 from jaxrl.nn.kernels import fused_mlp, layout
 from jaxrl.nn.kernels.layout import Layout
-from tests.nn.fused import assert_close, needs_kernels
-
-
-def plain_mlp(layers, inputs, activation, rounded=lambda operand: operand):
-    for number, layer in enumerate(layers):
-        inputs = getattr(jax.nn, activation)(inputs) if number else inputs
-        inputs = rounded(inputs) @ rounded(layer["kernel"]) + layer["bias"]
-    return inputs
+from tests.nn.fused import assert_close, needs_kernels, plain_mlp
 
 
 def draw(sizes, batch, runs=()):

@@ -37,14 +37,10 @@ class Parts(NamedTuple):
         self.high[...], self.low[...] = values
 
 
-def shared(rows: int, columns: int) -> Any:
+def shared(*shape: int) -> Any:
     """A buffer in shared memory. Operands of a product need the same swizzle, and only this one fits a size of 16."""
     transforms = plgpu.TilingTransform((8, 16)), plgpu.SwizzleTransform(32)
-    return plgpu.SMEM((rows, columns), jnp.bfloat16, transforms=transforms)
-
-
-def shared_parts(rows: int, columns: int) -> Parts:
-    return Parts(shared(rows, columns), shared(rows, columns))
+    return plgpu.SMEM(shape, jnp.bfloat16, transforms=transforms)
 
 
 def split(values: Array) -> Parts:
