@@ -48,11 +48,11 @@ SHAPES = (
     Shape((4, 64, 64, 2), 128, "relu"),
     Shape((4, 64, 64, 1), 128, "relu", argnums=(1,)),
     Shape((4, 64, 64, 2), 65_536, "tanh", runs=1),
-    Shape((64, 64, 64), 128, "tanh", argnums=(0, 1)),
-    Shape((24, 64, 64, 56), 128, "tanh", argnums=(0, 1)),
+    Shape((56, 64, 64), 128, "tanh", argnums=(0, 1)),
+    Shape((16, 64, 64, 64), 128, "tanh", argnums=(0, 1)),
     Shape((8, 128, 64), 128, "tanh", argnums=(0, 1)),
     Shape((64, 128, 128, 128, 64), 256, "tanh", argnums=(0, 1)),
-    Shape((64, 256, 256, 64), 256, "tanh", argnums=(0, 1)),
+    Shape((56, 256, 256, 64), 256, "tanh", argnums=(0, 1)),
     Shape((16, 256, 256, 256, 16), 256, "relu", argnums=(0, 1)),
 )
 WORKLOADS = {

@@ -8,8 +8,8 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 
 @pytest.fixture
-def kernels(monkeypatch, capfd):
-    """Runs the kernels on the card if there is one, and else in the interpreter, which prints any race."""
+def kernels(monkeypatch, capsys):
+    """Runs the kernels on the card if there is one, and else in the interpreter, which prints or raises on a race."""
     import jax
 
     from jaxrl.nn.kernels import coverage
@@ -21,4 +21,4 @@ def kernels(monkeypatch, capfd):
     with jax.default_matmul_precision("highest"):
         yield
     jax.effects_barrier()
-    assert "RACE DETECTED" not in capfd.readouterr().out
+    assert "RACE DETECTED" not in capsys.readouterr().out

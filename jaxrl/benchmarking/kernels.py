@@ -37,7 +37,8 @@ def kernel_jobs(seconds: float) -> Iterator[Callable[[], dict[str, Any]]]:
 
 
 def _compare(case: Case, seconds: float) -> dict[str, Any]:
-    plain = nn.MLP(heads=(nn.Head("y", case.sizes[-1]),), hidden=case.sizes[1:-1], activation=case.activation)
+    heads = (nn.Head("y", case.sizes[-1]),)
+    plain = nn.MLP(heads=heads, hidden=case.sizes[1:-1], activation=case.activation, precision="high")
     exact, fused = plain.replace(precision="highest"), plain.replace(fused=True)
     arguments = _draw(exact, case)
     pairs = zip(*(jax.tree.leaves(_passes(network, *arguments)) for network in (fused, exact)))

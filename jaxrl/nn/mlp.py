@@ -56,6 +56,7 @@ class MLP(Network):
         require(len(set(names)) == len(names), f"A network's outputs need names of their own, not {names}.")
         if self.fused:
             require(not self.layer_norm, "fused=True does not cover layer normalisation.")
+            require(self.precision != "highest", 'fused=True keeps 16 bits in a product, so it needs precision="high".')
             kernels.require_covered(self.hidden, self.activation, outputs=sum(head.size or 1 for head in self.heads))
 
     def with_head(self, name: str, size: int | None = None) -> Self:

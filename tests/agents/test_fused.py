@@ -52,9 +52,8 @@ def first_update(agent, env):
     ids=["ppo", "dqn", "sac", "td3"],
 )
 def test_a_whole_update_is_that_of_the_plain_path(agent, env):
-    agent = agent.replace(precision="highest")
     (plain, plain_code), (fused, fused_code) = (
-        first_update(agent.replace(fused=fused), jaxrl.make(env)) for fused in (False, True)
+        first_update(each, jaxrl.make(env)) for each in (agent.replace(precision="highest"), agent.replace(fused=True))
     )
     assert "fused_mlp_forward" in fused_code and "fused_mlp_backward" in fused_code
     assert "fused_mlp" not in plain_code
@@ -74,7 +73,7 @@ def test_extra_heads_features_and_a_few_rows_keep_their_gradients():
         outputs = network(params, (), inputs)[1]
         return jnp.sin(outputs["logits"]).sum() + jnp.cos(outputs["value"]).sum() + outputs["features"]["layer_0"].sum()
 
-    gradient, fused = jax.jit(jax.value_and_grad(loss, 1)), network.replace(fused=True)
+    gradient, fused = jax.jit(jax.value_and_grad(loss, 1)), network.replace(fused=True, precision="high")
     # As one vector, since the value's bias has a single gradient, whose terms may cancel.
     assert_close(*(nn.Parameters.pack(gradient(each, params)[1]).vector for each in (fused, network)))
     assert "fused_mlp_backward" in str(gradient.trace(fused, params).jaxpr)
@@ -102,6 +101,7 @@ def test_what_was_trained_fused_opens_and_acts_without_the_card(tmp_path, monkey
     ("agent", "env", "reason"),
     [
         (jaxrl.PPO(activation="gelu"), "CartPole-v1", "tanh and relu, not gelu"),
+        (jaxrl.PPO(precision="highest"), "CartPole-v1", "16 bits"),
         (jaxrl.PQN(), "CartPole-v1", "layer normalisation"),
         (jaxrl.DQN(distributional=True), "CartPole-v1", "64 outputs, not 102"),
         (jaxrl.DQN(), "Taxi-v4", "64 inputs, not 500"),

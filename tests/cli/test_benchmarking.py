@@ -51,6 +51,7 @@ def test_bench_fails_if_the_kernels_are_wrong(command, monkeypatch):
     monkeypatch.setattr(heads, "fused_mlp", wrong)
     monkeypatch.setattr(timing, "_agent_jobs", lambda *_: [])
     monkeypatch.setattr(timing, "matmul_limit", lambda: 1e9)
-    finished = command("bench dqn Pits-v0 --copies 4 --seconds 0.02 --out measured", status=1)
+    finished = command("bench dqn Pits-v0 --copies 4 --seconds 0.02 --out measured")
+    assert finished.status == 1
     assert "Do not use fused=True" in finished.err
     assert not any(row["agrees"] for row in json.loads(Path("measured/bench.json").read_text())["kernels"])

@@ -1,6 +1,11 @@
 """The fused kernels against the plain path, in Pallas's interpreter with race detection, or on a Hopper card."""
 
+import functools
 import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.nn.kernels import fused_mlp, layout
+from jaxrl.nn.kernels import coverage, fused_mlp, layout
 from jaxrl.nn.kernels.layout import Layout
 from tests.nn.fused import assert_close, needs_kernels, plain_mlp
 
@@ -125,3 +130,46 @@ def test_a_second_derivative_is_refused_with_the_reason():
     slope = jax.grad(lambda inputs: fused_mlp(layers, inputs, "tanh").sum())
     with pytest.raises(jaxrl.InputError, match="first derivatives"):
         jax.eval_shape(jax.grad(lambda inputs: slope(inputs).sum()), inputs)
+
+
+def watch_products(patch):
+    """The race detector overlooks what a product reads, so have an asynchronous copy, which it follows, read the same."""
+    from jax.experimental import pallas as pl
+    from jax.experimental.pallas import mosaic_gpu as plgpu
+
+    def read(ref, sink):
+        plgpu.copy_smem_to_gmem(ref, sink)
+        plgpu.wait_smem_to_gmem(0)
+
+    def watched(total, *operands, wgmma=plgpu.wgmma):
+        for ref in (operand for operand in operands if not isinstance(operand, jax.Array)):
+            pl.run_scoped(functools.partial(read, ref), plgpu.GMEM(ref.shape, ref.dtype))
+        wgmma(total, *operands)
+
+    patch.setenv(coverage.INTERPRET, "1")
+    patch.setattr(plgpu, "wgmma", watched)
+    return plgpu
+
+
+@needs_kernels
+def test_no_product_races_with_a_copy_or_a_store(monkeypatch):
+    watch_products(monkeypatch)
+    monkeypatch.setattr(layout, "MULTIPROCESSORS", 0.5)  # so that one block takes both tiles
+    with jax.default_device(jax.devices("cpu")[0]):
+        arguments = draw((3, 70, 8, 2), 100)
+        assert_close(*(jax.jit(outputs_and_gradients(mlp, "tanh"))(*arguments) for mlp in (fused_mlp, plain_mlp)))
+
+
+@needs_kernels
+@pytest.mark.slow
+@pytest.mark.parametrize("omitted", ["barrier_wait", "commit_smem"])
+def test_a_missing_wait_or_fence_would_be_noticed(omitted):
+    """In a process of its own, since a race leaves the interpreter unusable."""
+    code = (
+        "import jax, pytest; from tests.nn.test_kernels import draw, fused_mlp, watch_products\n"
+        f"watch_products(pytest.MonkeyPatch()).{omitted} = lambda *_: None\n"
+        "print(jax.jit(lambda *given: fused_mlp(*given, 'tanh'))(*draw((3, 8, 2), 8)[:2]))"
+    )
+    options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"JAX_PLATFORMS": "cpu"}, "timeout": 200}
+    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    assert "RACE DETECTED" in finished.stdout + finished.stderr

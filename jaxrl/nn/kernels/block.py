@@ -45,7 +45,6 @@ class Buffers(NamedTuple):
 
     @classmethod
     def allocate(cls, layout: Layout, is_backward: bool, staged: tuple[int, int] | None) -> "Buffers":
-        """Each has a leading axis of size 1, for `Block.shared`."""
         return cls(
             products.shared(1, 2 * layout.inputs, layout.tile),
             [Parts(*(products.shared(1, size, layout.tile) for _ in Parts._fields)) for size in layout.hidden],
@@ -63,18 +62,20 @@ class Sums(NamedTuple):
 
 
 class Block:
-    """A run's network, inside a kernel. `zero` must be a 0 that the compiler cannot see."""
+    """A run's network, inside a kernel. Weights and buffers have a leading axis of size 1.
+
+    They are indexed by `zero`, a 0 that the compiler cannot see. It would otherwise work out hundreds of addresses
+    early, keep them for each later use, and spill the registers.
+    """
 
     def __init__(self, layout: Layout, activation: str, weights: Weights, buffers: Buffers, zero: Array) -> None:
-        self._layout, self._weights, self._buffers, self._zero = layout, weights, buffers, zero
+        self._layout, self._buffers, self._zero = layout, buffers, zero
+        self._weights = Weights(weights.ends.at[zero], tuple(kernel.at[zero] for kernel in weights.inner))
         self._activate, self._derive = ACTIVATIONS[activation]
         self._depth, self._views = len(layout.hidden), itertools.count(1)
 
     def shared(self) -> Buffers:
-        """The buffers, at addresses that look new to the compiler.
-
-        A product takes dozens of addresses. Were they seen to recur, they would be kept, and spill the registers.
-        """
+        """The buffers, at addresses that look new to the compiler."""
         index = self._zero * next(self._views)
         return jax.tree.map(lambda ref: ref.at[index], self._buffers, is_leaf=lambda part: hasattr(part, "at"))
 

@@ -99,7 +99,9 @@ def _floats(*shape: int) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, jnp.float32)
 
 
-def _launch(body: Callable[..., None], layout: Layout, out_type: Any, scratch: tuple[Any, ...], *operands: Any) -> Any:
+def _launch(
+    body: Callable[..., None], layout: Layout, out_type: Any, scratch: tuple[Any, ...], weights: Weights, *tiles: Array
+) -> Any:
     kernel = plgpu.kernel(
         body,
         out_type=out_type,
@@ -110,4 +112,4 @@ def _launch(body: Callable[..., None], layout: Layout, out_type: Any, scratch: t
         compiler_params=plgpu.CompilerParams(approx_math=True, lowering_semantics=plgpu.LoweringSemantics.Warpgroup),
         interpret=plgpu.InterpretGPUParams(detect_races=True) if is_interpreted() else None,
     )
-    return kernel(jnp.zeros(1, jnp.int32), *operands)
+    return kernel(jnp.zeros(1, jnp.int32), jax.tree.map(lambda matrix: matrix[None], weights), *tiles)

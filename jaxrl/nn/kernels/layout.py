@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 CHUNK = 64  # rows of one tensor-core product; hidden layers are padded to a multiple of it
 NARROW = 8  # inputs and outputs are padded to a multiple of this
 MULTIPROCESSORS = 132
-SHARED_BYTES = 224 * 1024  # a block has 227 kB, and the compiler takes the rest
+SHARED_BYTES = 220 * 1024  # of the 227 kB that a block can have; the compiler takes some too
 
 
 def round_up(size: int, multiple: int) -> int:
