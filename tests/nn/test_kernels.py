@@ -90,6 +90,16 @@ def test_products_beat_tf32_at_any_scale_and_a_diverged_run_stays_apart():
     assert np.isnan(fused[3]).all()
 
 
+@needs_kernels
+def test_the_kernels_lower_for_the_card(monkeypatch):
+    """Lowering chooses every register's layout, which the interpreter never does."""
+    monkeypatch.delenv(coverage.INTERPRET, raising=False)
+    monkeypatch.setattr(coverage, "unsupported_reason", lambda: None)
+    monkeypatch.setattr(layout, "MULTIPROCESSORS", 1)
+    traced = jax.jit(jax.vmap(outputs_and_gradients(fused_mlp, "tanh"))).trace(*draw((3, 8, 8, 2), 200, runs=(2,)))
+    assert traced.lower(lowering_platforms=("cuda",)).as_text().count("custom_call @mosaic_gpu") == 2
+
+
 @pytest.mark.parametrize("batch", [1, 64, 65, 129, 1000, 2**20])
 @pytest.mark.parametrize("runs", [1, 7, 2048])
 def test_a_run_is_split_among_blocks_only_to_fill_the_card(batch, runs):
@@ -133,7 +143,10 @@ def test_a_second_derivative_is_refused_with_the_reason():
 
 
 def watch_products(patch):
-    """The race detector overlooks what a product reads, so have an asynchronous copy, which it follows, read the same."""
+    """The race detector overlooks what a product reads, so an asynchronous copy, which it follows, reads it too."""
+    patch.setenv(coverage.INTERPRET, "1")
+    if reason := coverage.unsupported_reason():
+        pytest.skip(f"the kernels need {reason}")
     from jax.experimental import pallas as pl
     from jax.experimental.pallas import mosaic_gpu as plgpu
 
@@ -146,7 +159,6 @@ def watch_products(patch):
             pl.run_scoped(functools.partial(read, ref), plgpu.GMEM(ref.shape, ref.dtype))
         wgmma(total, *operands)
 
-    patch.setenv(coverage.INTERPRET, "1")
     patch.setattr(plgpu, "wgmma", watched)
     return plgpu
 
@@ -160,11 +172,11 @@ def test_no_product_races_with_a_copy_or_a_store(monkeypatch):
         assert_close(*(jax.jit(outputs_and_gradients(mlp, "tanh"))(*arguments) for mlp in (fused_mlp, plain_mlp)))
 
 
-@needs_kernels
 @pytest.mark.slow
 @pytest.mark.parametrize("omitted", ["barrier_wait", "commit_smem"])
-def test_a_missing_wait_or_fence_would_be_noticed(omitted):
+def test_a_missing_wait_or_fence_would_be_noticed(monkeypatch, omitted):
     """In a process of its own, since a race leaves the interpreter unusable."""
+    watch_products(monkeypatch)  # skips where that process could not run
     code = (
         "import jax, pytest; from tests.nn.test_kernels import draw, fused_mlp, watch_products\n"
         f"watch_products(pytest.MonkeyPatch()).{omitted} = lambda *_: None\n"

@@ -40,8 +40,8 @@ class Buffers(NamedTuple):
 
     inputs: Ref
     hidden: list[Parts]
-    by_outputs: Ref | None
-    staged: Ref | None  # the first or the last kernel, for a product that gives a row for each row of the batch
+    by_outputs: Ref  # None in a forward pass
+    staged: Ref  # None, or the first or the last kernel for a product that gives a row for each row of the batch
 
     @classmethod
     def allocate(cls, layout: Layout, is_backward: bool, staged: tuple[int, int] | None) -> "Buffers":

@@ -10,6 +10,7 @@ from jaxrl.nn.kernels.layout import SHARED_BYTES, Layout
 
 INTERPRET = "JAXRL_INTERPRET_KERNELS"
 OLDEST_JAX = (0, 11, 2)
+OLDEST_INTERPRETER = (0, 12, 2)  # that of 0.11.2 cannot take an operand from registers
 ACTIVATIONS = ("tanh", "relu")
 MOST_LAYERS, WIDEST_LAYER, WIDEST_END = 3, 256, 64
 
@@ -21,8 +22,9 @@ def is_interpreted() -> bool:
 
 def unsupported_reason() -> str | None:
     """Why the kernels cannot run in this process, if they cannot."""
-    if jax.__version_info__ < OLDEST_JAX:
-        return f"JAX {'.'.join(map(str, OLDEST_JAX))} or later, and this is {jax.__version__}"
+    oldest, purpose = (OLDEST_INTERPRETER, " to be interpreted") if is_interpreted() else (OLDEST_JAX, "")
+    if jax.__version_info__ < oldest:
+        return f"JAX {'.'.join(map(str, oldest))} or later{purpose}, and this is {jax.__version__}"
     if is_interpreted():
         return None
     for device in jax.local_devices():

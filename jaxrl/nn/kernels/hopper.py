@@ -57,7 +57,7 @@ def backward(
 
     def fused_mlp_backward(zero: Ref, weights: Weights, inputs: Ref, by_outputs: Ref, *refs: Any) -> None:
         *out_refs, buffers, arrived = refs
-        gradients: Gradients = structure.unflatten(out_refs)
+        gradients: Gradients = jax.tree.unflatten(structure, out_refs)
         number, unseen = lax.axis_index("block"), zero[0]
         if wanted.inputs:
             Block(layout, activation, weights, buffers, unseen).stage(is_first=True)
@@ -80,8 +80,8 @@ def backward(
             pl.loop(0, layout.steps)(take_tile)
 
     scratch = Buffers.allocate(layout, True, shapes[0] if wanted.inputs else None), plgpu.Barrier(num_arrivals=2)
-    return structure.unflatten(
-        _launch(fused_mlp_backward, layout, tuple(out_types), scratch, weights, inputs, by_outputs)
+    return jax.tree.unflatten(
+        structure, _launch(fused_mlp_backward, layout, tuple(out_types), scratch, weights, inputs, by_outputs)
     )
 
 

@@ -13,7 +13,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 Ref = Any  # Pallas has no public type for a view of a reference
-Operand = Array | Ref
+Operand = Any  # an array in registers, or a reference to shared memory
 
 
 class Parts(NamedTuple):
@@ -39,7 +39,7 @@ class Parts(NamedTuple):
 
 def shared(*shape: int) -> Any:
     """A buffer in shared memory. Operands of a product need the same swizzle, and only this one fits a size of 16."""
-    transforms = plgpu.TilingTransform((8, 16)), plgpu.SwizzleTransform(32)
+    transforms = plgpu.TilingTransform((8, 16)), plgpu.SwizzleTransform(32)  # type: ignore[abstract]
     return plgpu.SMEM(shape, jnp.bfloat16, transforms=transforms)
 
 
