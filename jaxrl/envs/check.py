@@ -15,6 +15,7 @@ from jax import Array
 from jaxrl.core import keys, trees
 from jaxrl.core.errors import InputError, whole_number
 from jaxrl.core.settings import require
+from jaxrl.core.tracing import tracing, version_of
 from jaxrl.envs.base import Env, EnvState, Step
 from jaxrl.envs.batch import copy_keys
 from jaxrl.envs.masks import action_mask, check_mask_space, has_legal_action, random_action
@@ -43,16 +44,17 @@ def check_env(env: EnvLike, *, num_envs: int = 32, num_steps: int = 500, seed: i
     """
     env, key = make(env), keys.seed_key(whole_number("seed", seed, 0, 2**32 - 1))
     num_envs, num_steps = whole_number("num_envs", num_envs), whole_number("num_steps", num_steps)
-    _check_spaces(env)
-    _check_shapes(env)
-    _check_settings(env)
-    _check_purity(env)
-    if isinstance(env.unwrapped, FiniteEnv):
-        _check_tables(env.unwrapped)
-    walk = functools.partial(_Walker(num_envs).walk, key=key)
-    states = _check_values(env, walk(env, num_steps))
-    _check_time_limit(env, walk, num_steps)
-    _check_drawing(env, states)
+    with tracing(version_of(env)):  # JAX would otherwise reuse what it traced of a helper before an edit
+        _check_spaces(env)
+        _check_shapes(env)
+        _check_settings(env)
+        _check_purity(env)
+        if isinstance(env.unwrapped, FiniteEnv):
+            _check_tables(env.unwrapped)
+        walk = functools.partial(_Walker(num_envs).walk, key=key)
+        states = _check_values(env, walk(env, num_steps))
+        _check_time_limit(env, walk, num_steps)
+        _check_drawing(env, states)
 
 
 @contextlib.contextmanager

@@ -161,7 +161,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
 def _take_up_edits(adapter: GymnasiumEnv | GymnasiumVectorEnv) -> None:
     """A seeded reset begins an experiment, and is rare enough to trace the environment again."""
-    vars(adapter).pop("_stepper", None)
+    adapter.__dict__.pop("_stepper", None)
 
 
 def _without_stepper(env: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Objects that keep a compiled program take up an edit wherever that costs nothing in a loop."""
+"""Edits reach the adapters, exact values and checks too."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -29,3 +30,18 @@ def test_exact_values_follow_an_edit_to_a_policy_that_has_acted():
     policy = Fixed(observation_space=env.observation_space, action_space=env.action_space)
     for action in (0, 2):
         assert set(jaxrl.policy_values(env, policy).policy.tolist()) == {action}
+
+
+def test_check_env_sees_an_edit_behind_a_branch():
+    def paid():
+        return jnp.float32(pay)
+
+    class Paying(Probe):
+        def step(self, key, state, action):
+            return state, jaxrl.Step(state, jax.lax.cond(action > 0, paid, paid), True)
+
+    pay = 1.0
+    jaxrl.check_env(Paying(), num_steps=2)
+    pay = np.nan
+    with pytest.raises(jaxrl.InputError, match="NaN"):
+        jaxrl.check_env(Paying(), num_steps=2)
