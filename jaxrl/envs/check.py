@@ -275,6 +275,8 @@ def _check_time_limit(env: Env, walk: Callable[..., Iterator[_Moment]], num_step
     """Until a shorter limit is reached, and when it is, the same episodes must terminate."""
     if (limit := env.unwrapped.max_steps) is None or limit < 2:
         return
+    if getattr(env.unwrapped, "finite_horizon", False):  # an adapted task whose horizon is part of it
+        return
     shorter = min(limit // 2, num_steps)
     for usual, hurried in zip(walk(env, shorter), walk(env.replace(max_steps=shorter), shorter)):
         require(
