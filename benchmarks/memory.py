@@ -7,6 +7,12 @@ import psutil
 
 import jaxrl
 
+# An agent, an environment, and a setting of which every value is a shape of its own.
+SWEEPS = {
+    "ppo": (jaxrl.PPO(rollout_steps=16, epochs=2, minibatches=2), "CartPole-v1", "hidden"),
+    "q-learning": (jaxrl.QLearning(), "Corridor-v0", "env.length"),
+}
+
 
 def held() -> str:
     process = psutil.Process()
@@ -15,20 +21,20 @@ def held() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("agent", choices=SWEEPS)
     parser.add_argument("--shapes", type=int, default=300)
     parser.add_argument("--successive", action="store_true", help="a sweep for each shape")
     parser.add_argument("--every", type=int, default=50, help="shapes between two rows")
     options = parser.parse_args()
-    widths = [(8 + number,) for number in range(options.shapes)]
-    agent, done = jaxrl.PPO(rollout_steps=16, epochs=1, minibatches=1), itertools.count(1)
+    (agent, env, setting), sizes, done = SWEEPS[options.agent], range(8, 8 + options.shapes), itertools.count(1)
 
     def count_shape(_: object) -> None:
         if (shapes := next(done)) % options.every == 0:
             print(f"| {shapes} | {held()} |", flush=True)
 
     print("| Shapes | Resident memory | Mappings |\n|---|---|---|")
-    for hidden in [[width] for width in widths] if options.successive else [widths]:
-        jaxrl.sweep(agent, "CartPole-v1", {"hidden": hidden}, steps=64, callback=count_shape, progress=False)
+    for some in [[size] for size in sizes] if options.successive else [sizes]:
+        jaxrl.sweep(agent, env, {setting: some}, steps=agent.steps_per_iteration, callback=count_shape, progress=False)
 
 
 if __name__ == "__main__":
