@@ -1,4 +1,4 @@
-"""A variant to copy: PPO with one torso, and a third head that predicts how a Box observation will change."""
+"""A variant to copy: PPO whose actor has a second head, which predicts how a Box observation will change."""
 
 import jax
 
@@ -7,8 +7,6 @@ from jaxrl import nn, rl
 
 
 class AuxiliaryPPO(jaxrl.PPO):
-    shared_torso: bool = True
-    normalize_rewards: bool = True  # so that the critic's loss does not swamp the torso
     auxiliary_coef: float = jaxrl.setting(1.0, "Weight of the prediction's loss.", jaxrl.NON_NEGATIVE)
 
     def make_network(self, env: jaxrl.Env) -> nn.Towers:

@@ -203,5 +203,4 @@ def test_stable_baselines_dqn_ported_by_the_guide_has_the_values_of_a_balanced_p
     _, curves = jaxrl.fit(
         agent.replace(target_period=ported_target_period(10, 128, 256)), "CartPole-v1", KEY, steps=5e4
     )
-    print(curves["mean_q"])
     assert 50 < curves["mean_q"][-1] < 150

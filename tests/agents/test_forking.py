@@ -113,6 +113,7 @@ def test_the_munchausen_target_by_hand(monkeypatch):
 
 def test_an_auxiliary_head_learns_from_its_own_loss_on_the_torso_that_actor_and_critic_share(monkeypatch):
     agent = load(EXAMPLES / "auxiliary_ppo.py", monkeypatch).AuxiliaryPPO(**ROLLOUTS, learning_rate=0.01)
+    agent = agent.replace(shared_torso=True, normalize_rewards=True)
     result = jaxrl.sweep(agent, "CartPole-v1", {"auxiliary_coef": [0, 10]}, steps=6_400, tile_width=1, progress=False)
     unweighted, weighted = result.curves.groupby("run").auxiliary_loss.last()
     assert weighted < unweighted / 4
@@ -130,6 +131,12 @@ def test_a_variant_balances_cartpole_on_the_originals_preset(file, name, monkeyp
     kind = getattr(load(EXAMPLES / f"{file}.py", monkeypatch), name)
     agent, steps = jaxrl.preset(kind, "CartPole-v1"), 2 * jaxrl.preset_steps(kind, "CartPole-v1")
     assert jaxrl.train(agent, "CartPole-v1", steps=steps, seeds=5, progress=False).runs.score.median() >= 475
+
+
+@pytest.mark.slow
+def test_three_heads_on_one_torso_balance_cartpole(monkeypatch):
+    agent = load(EXAMPLES / "auxiliary_ppo.py", monkeypatch).AuxiliaryPPO(shared_torso=True, normalize_rewards=True)
+    assert jaxrl.train(agent, "CartPole-v1", steps=200_000, seeds=5, progress=False).runs.score.median() >= 475
 
 
 def test_what_the_actor_records_reaches_the_loss_with_the_rest_of_its_step():

@@ -36,7 +36,7 @@ def values(agent, state):
             "value"
         ]
     if isinstance(agent, jaxrl.SAC | jaxrl.TD3):
-        return agent.critic_outputs(state, state.critics.params.tree, STATES, jnp.zeros((2, 1)))["q"][0]
+        return agent.critic_outputs(state, state.critics.params.tree, STATES, agent.policy(state)(STATES))["q"][0]
     return agent.policy(state).values(STATES).mean(axis=1)
 
 
@@ -79,7 +79,6 @@ def with_and_without(agent, env, coef, steps):
 def test_ppo_finds_the_end_of_a_winding_corridor_with_rnd_and_never_without():
     agent = jaxrl.PPO(hidden=(32,), num_envs=16, rollout_steps=16, learning_rate=3e-3, entropy_coef=0.15)
     curious, plain = with_and_without(agent, CORRIDOR, 0.1, 150_000)
-    print(curious, plain)
     assert curious.mean() >= 0.75 and plain.max() == 0
 
 
@@ -87,7 +86,6 @@ def test_ppo_finds_the_end_of_a_winding_corridor_with_rnd_and_never_without():
 def test_sac_climbs_the_mountain_with_rnd_and_stays_still_without():
     agent = jaxrl.SAC(hidden=(32, 32), batch_size=64, num_envs=4, temperature=0.1)
     curious, plain = with_and_without(agent, "MountainCarContinuous-v0", 1, 40_000)
-    print(curious, plain)
     assert np.median(curious) > 90 and np.median(plain) < 1
 
 

@@ -22,7 +22,7 @@ CASES = [
     case("ppo", jaxrl.PPO(**ROLLOUTS), "Pendulum-v1", "gamma", "l"),
     case("dqn", jaxrl.DQN(**REPLAY), "CartPole-v1", "gamma", "length"),
     case("sac", jaxrl.SAC(**REPLAY), "Pendulum-v1", "temperature", "l", True),
-    case("td3", jaxrl.TD3(**REPLAY), "Pendulum-v1", "tau", "l", True),
+    case("td3", jaxrl.TD3(**REPLAY), "Pendulum-v1", "gamma", "l", True),
     case("pqn", jaxrl.PQN(**ROLLOUTS, **NORMALIZED, memory_size=2), "CartPole-v1", "q_lambda", "length", True),
     case("rainbow", jaxrl.Rainbow(**REPLAY, n_step=2, atoms=5, gamma=0.8), "CartPole-v1", "tau", "length", True),
 ]
@@ -47,7 +47,6 @@ def test_both_modes_agree_with_finite_differences_in_settings_and_physics(agent,
     forward = np.array([along(point, step)[1] for step in steps])
     differences = [(along(point + step, step)[0] - along(point - step, step)[0]) / 2 for step in steps]
     reverse = steps @ jax.jit(jax.grad(outcome), compiler_options=UNOPTIMISED)(point)
-    print(forward, differences, reverse)
     assert np.abs(forward).min() > 1e-5  # well clear of the rounding in the differences
     np.testing.assert_allclose(forward, differences, rtol=0.02, atol=1e-6)
     np.testing.assert_allclose(reverse, forward, rtol=1e-3)
