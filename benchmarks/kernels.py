@@ -42,7 +42,7 @@ class Shape(NamedTuple):
     argnums: tuple[int, ...] = (0,)  # 0 for the gradient to the layers, 1 for that to the inputs
 
 
-# Those of the sweeps, and then the corners of what is covered, with each length of tile.
+# Those of the sweeps, and then the largest up to 128 wide with each length of tile, and that of SAC's paper.
 SHAPES = (
     Shape((4, 64, 64, 2), 128, "tanh"),
     Shape((4, 64, 64, 2), 128, "relu"),
@@ -52,8 +52,7 @@ SHAPES = (
     Shape((16, 64, 64, 64), 128, "tanh", argnums=(0, 1)),
     Shape((8, 128, 64), 128, "tanh", argnums=(0, 1)),
     Shape((64, 128, 128, 128, 64), 256, "tanh", argnums=(0, 1)),
-    Shape((56, 256, 256, 64), 256, "tanh", argnums=(0, 1)),
-    Shape((16, 256, 256, 256, 16), 256, "relu", argnums=(0, 1)),
+    Shape((24, 256, 256, 8), 256, "relu", argnums=(0, 1)),
 )
 WORKLOADS = {
     "ppo-sweep": (pairs.ppo, SWEEP_RUNS, 2**17),

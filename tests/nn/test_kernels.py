@@ -119,7 +119,8 @@ def test_a_run_is_split_among_blocks_only_to_fill_the_card(batch, runs):
         ((4, 257, 2), "tanh", "up to 256 wide, not 257"),
         ((65, 8, 2), "tanh", "64 inputs, not 65"),
         ((4, 8, 65), "tanh", "64 outputs, not 65"),
-        ((64, 256, 256, 256, 2), "tanh", "shared memory.* takes 274 kB"),
+        ((4, 256, 256, 8, 2), "tanh", "512 hidden units in all, not 520"),
+        ((64, 256, 256, 64), "tanh", "shared memory.* takes 224 kB"),
     ],
 )
 def test_a_network_that_is_not_covered_is_refused_with_the_reason(sizes, activation, reason):

@@ -72,11 +72,11 @@ class Block:
         self._layout, self._buffers, self._zero = layout, buffers, zero
         self._weights = Weights(weights.ends.at[zero], tuple(kernel.at[zero] for kernel in weights.inner))
         self._activate, self._derive = ACTIVATIONS[activation]
-        self._depth, self._views = len(layout.hidden), itertools.count(1)
+        self._depth, self._views = len(layout.hidden), itertools.count(1, 2)
 
     def shared(self) -> Buffers:
         """The buffers, at addresses that look new to the compiler."""
-        index = self._zero * next(self._views)
+        index = self._zero & next(self._views)  # an even mask could vanish from a product's 18-bit address
         return jax.tree.map(lambda ref: ref.at[index], self._buffers, is_leaf=lambda part: hasattr(part, "at"))
 
     def forward(self, layers: int) -> None:

@@ -12,7 +12,7 @@ INTERPRET = "JAXRL_INTERPRET_KERNELS"
 OLDEST_JAX = (0, 11, 2)
 OLDEST_INTERPRETER = (0, 12, 2)  # that of 0.11.2 cannot take an operand from registers
 ACTIVATIONS = ("tanh", "relu")
-MOST_LAYERS, WIDEST_LAYER, WIDEST_END = 3, 256, 64
+MOST_LAYERS, WIDEST_LAYER, MOST_UNITS, WIDEST_END = 3, 256, 512, 64
 
 
 def is_interpreted() -> bool:
@@ -46,6 +46,8 @@ def require_covered(hidden: Sequence[int], activation: str, inputs: int = 1, out
         reason = f"1 to {MOST_LAYERS} hidden layers, not {len(hidden)}"
     elif max(hidden) > WIDEST_LAYER:
         reason = f"hidden layers up to {WIDEST_LAYER} wide, not {max(hidden):,}"
+    elif sum(hidden) > MOST_UNITS:
+        reason = f"up to {MOST_UNITS} hidden units in all, not {sum(hidden)}"
     elif not 1 <= inputs <= WIDEST_END:
         reason = f"networks with 1 to {WIDEST_END} inputs, not {inputs:,}"
     elif not 1 <= outputs <= WIDEST_END:
