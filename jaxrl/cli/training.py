@@ -78,6 +78,7 @@ def sweep(
     is_first = runtime.join_hosts(distributed, coordinator, processes, process_id)
     from jaxrl.cli import optimizing
     from jaxrl.sweeps.edits import folder_for_this_code
+    from jaxrl.sweeps.requests import read_bases
 
     typed = {name: parse_value(text) for name in NUMBERS if (text := context.params[name]) is not None}
     typed |= {name: text for name in ("out", "sampler", "strategy", "init", "by") if (text := context.params[name])}
@@ -98,7 +99,8 @@ def sweep(
         arguments["init"] = jaxrl.load(arguments["init"], parsing.own_objects(like)).state()
     if save and not out:
         first = _default_folder(arguments | ({"by": by} if is_optuna else {}))
-        out = folder_for_this_code(first, [arguments["agent"], arguments["env"]])
+        asked = arguments["agent"], arguments["env"]
+        out = folder_for_this_code(first, asked, read_bases(*asked, arguments.get("steps")))
     out = str(out) if save else None
     if dry_run:
         arguments.pop("save_seconds", None)

@@ -18,7 +18,7 @@ import numpy as np
 from jaxrl.core.errors import InputError
 from jaxrl.engine import programs
 from jaxrl.engine.placement import Machine
-from jaxrl.engine.plan import Code, Plan, installed_versions
+from jaxrl.engine.plan import Base, Code, Plan, installed_versions
 from jaxrl.storage import descriptions
 from jaxrl.storage.folder import Folder
 from jaxrl.sweeps.cohorts import Cohort, form_cohorts
@@ -44,6 +44,16 @@ def toolchain() -> str:
     versions = installed_versions() | {"python": "{}.{}".format(*sys.version_info)}
     mode = "64-bit " * jax.config.values["jax_enable_x64"]
     return f"{', '.join(f'{name} {version}' for name, version in versions.items())}, {mode}{jax.default_backend()}"
+
+
+def is_other_release(stored: Plan) -> bool:
+    return stored.versions.get("jaxrl") != installed_versions()["jaxrl"]
+
+
+def are_alike(old: Base, new: Base) -> bool:
+    """Whether the two have the same agent's settings and budget."""
+    agents = old.agent, descriptions.with_stored_defaults(new.agent, old.agent)
+    return old.steps == new.steps and len({descriptions.portable(descriptions.describe(one)) for one in agents}) == 1
 
 
 def compare(plan: Plan, cohorts: list[Cohort], stored: Plan | None) -> Comparison:
@@ -153,10 +163,11 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:MAX_NAMED]) + f" and {len(names) - MAX_NAMED:,} more" * (len(names) > MAX_NAMED)
 
 
-def folder_for_this_code(first: Path, like: Iterable[Any]) -> Path:
+def folder_for_this_code(first: Path, like: Iterable[Any], bases: Collection[Base] = ()) -> Path:
     """Of `first`, `first-2` and so on, the one whose sweep this code trained, or else the next that is free.
 
     `like` holds the user's own agents and environments. Code that cannot be compared resumes the latest sweep only.
+    `bases` has the presets and defaults as they are now.
     """
     paths = itertools.chain([first], (first.with_name(f"{first.name}-{number}") for number in itertools.count(2)))
     taken: list[Path] = []
@@ -164,6 +175,11 @@ def folder_for_this_code(first: Path, like: Iterable[Any]) -> Path:
         taken.append(free)
     for path in reversed(taken):
         stored = Plan.from_json(Folder(path).read_specification(), list(like))
+        pairs = zip(stored.bases, bases)
+        if not is_other_release(stored) and any(
+            old.agent_name in stored.presets and not are_alike(old, new) for old, new in pairs
+        ):
+            continue
         with contextlib.suppress(InputError):  # the stored settings no longer make an agent, so the code has changed
             found = compare(*form_cohorts(stored, Machine.local(), lambda runs, _: runs, None), stored)
             if not found.changed.any() and (path == taken[-1] or not found.unknown.any()):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl.core.errors import InputError
-from jaxrl.engine.plan import ENV_PREFIX, Plan, identify
+from jaxrl.engine.plan import ENV_PREFIX, Base, Plan, identify
 from jaxrl.storage.descriptions import describe, portable, with_stored_defaults
 from jaxrl.storage.files import read_arrays
 from jaxrl.storage.folder import Folder
@@ -49,19 +49,21 @@ def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Path) 
     require_same("the agents and environments", *pairs)
     bases, is_redefined = [], []
     for old, new in zip(stored.bases, request.bases):
-        # Where both calls took a preset, it may have changed since, and the stored one stands.
-        if (
-            old.agent_name in stored.presets
-            and new.agent_name in request.presets
-            and type(old.agent) is type(new.agent)
-        ):
-            new = new._replace(agent=old.agent)
-        if stored.has_preset_steps and request.has_preset_steps:
-            new = new._replace(steps=old.steps)
+        # A new release may have another preset. Within one release, another preset is an edit.
+        as_stored = _with_stored_preset(new, old, request, stored)
+        if edits.is_other_release(stored) and not new.is_among(retrain) and not edits.are_alike(as_stored, new):
+            warnings.warn(
+                f"The preset of {new.agent_name} has changed since {folder} was begun; its stored settings are used.",
+                stacklevel=2,
+            )
+            new = as_stored
         new = new._replace(agent=with_stored_defaults(new.agent, old.agent))
-        require_same("steps", old.steps, new.steps)
+        if not (stored.has_preset_steps and request.has_preset_steps):
+            require_same("steps", old.steps, new.steps)
         sides = (new.env_name, ENV_PREFIX.rstrip("."), old.env, new.env), (new.agent_name, "", old.agent, new.agent)
         differences = {name: found for name, *side in sides if (found := _compared(*side))}
+        if budget := _compared("steps", old.steps, new.steps):
+            differences[new.agent_name] = budget
         if differences and not new.is_among(retrain):
             name, (setting, before, now) = differences.popitem()
             raise InputError(
@@ -112,6 +114,13 @@ def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Path) 
     return plan, np.array(is_redefined)[plan.base]
 
 
+def _with_stored_preset(new: Base, old: Base, request: Plan, stored: Plan) -> Base:
+    """`new` with the stored agent and budget, wherever both calls left those to a preset."""
+    if old.agent_name in stored.presets and new.agent_name in request.presets and type(old.agent) is type(new.agent):
+        new = new._replace(agent=old.agent)
+    return new._replace(steps=old.steps) if stored.has_preset_steps and request.has_preset_steps else new
+
+
 def _identities(plan: Plan, names: list[str]) -> Iterator[tuple[Any, ...]]:
     """Something to recognise each configuration by. A setting that it leaves alone counts as that of its base."""
     columns = []
@@ -152,11 +161,13 @@ def _difference(name: str, old: Any, new: Any) -> tuple[str, str, str] | None:
             for field, value in old["fields"].items()
         )
         return next(filter(None, inner), None)
-    return name, _short(_shown(old)), _short(_shown(new))
+    before, now = (_shown(old), _shown(new)) if _shown(old) != _shown(new) else (str(old), str(new))
+    return name, _short(before), _short(now)
 
 
 def _shown(description: Any) -> str:
-    return str(description.get("class", description) if isinstance(description, dict) else description)
+    names = (description.get(key) for key in ("class", "source", "code")) if isinstance(description, dict) else ()
+    return str(next(filter(None, names), description))
 
 
 def _short(text: str) -> str:

@@ -214,3 +214,11 @@ def test_a_terminal_gets_a_progress_bar_and_the_command_keeps_a_compile_cache(tm
         assert b"Saved in" in process.stdout.read()
     assert all(word in drawn for word in (b"Compiling", b"Training", b"steps/s", b"left"))
     assert list(tmp_path.rglob("jaxrl/compiled/*advance*"))
+
+
+def test_an_edited_preset_starts_afresh_and_the_old_one_finds_its_folder(command, monkeypatch):
+    def reused(epsilon):
+        monkeypatch.setattr("jaxrl.agents.registry._tuned", lambda *_: {"steps": 100, "epsilon": epsilon})
+        return json.loads(command("train q-learning Pits-v0 --json").out)["timing"]["reused_runs"]
+
+    assert [reused(0.1), reused(0.9), reused(0.1), reused(0.9)] == [0, 0, 1, 1]

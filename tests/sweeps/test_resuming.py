@@ -13,6 +13,7 @@ import pytest
 
 import jaxrl
 from jaxrl.agents import registry
+from jaxrl.engine.plan import installed_versions
 from jaxrl.results import tables
 from jaxrl.sweeps import execution
 from tests.sweeps.common import (
@@ -163,13 +164,31 @@ def test_the_stored_tile_width_is_used_on_another_machine(tmp_path, monkeypatch)
     assert set(sweep(out=tmp_path, tile_width=None).plan.tile_width) == {4}
 
 
-def test_the_stored_settings_stand_when_a_preset_has_changed(tmp_path, monkeypatch):
+def test_the_stored_settings_stand_when_a_release_has_changed_a_preset(tmp_path, monkeypatch):
     def call(seeds, **preset):
         monkeypatch.setattr(registry, "_tuned", lambda *_: preset)
         return sweep(None, "q-learning", steps=None, seeds=seeds, out=tmp_path)
 
     call(1, steps=900, learning_rate=0.3)
-    assert_same(call(2, steps=50, learning_rate=0.9), sweep(None, jaxrl.QLearning(learning_rate=0.3)))
+    monkeypatch.setitem(installed_versions(), "jaxrl", "99")
+    with pytest.warns(UserWarning, match="begun with jaxrl"), pytest.warns(UserWarning, match="stored settings are"):
+        resumed = call(2, steps=50, learning_rate=0.9)
+    assert_same(resumed, sweep(None, jaxrl.QLearning(learning_rate=0.3)))
+
+
+@pytest.mark.parametrize(("name", "value"), [("learning_rate", 0.9), ("steps", 450)])
+def test_an_edited_preset_is_an_edit(tmp_path, monkeypatch, name, value):
+    def call(**more):
+        return sweep(None, "q-learning", steps=None, out=tmp_path, **more)
+
+    monkeypatch.setattr(registry, "_tuned", lambda *_: preset)
+    preset = {"steps": 900, "learning_rate": 0.3}
+    call()
+    preset[name] = value
+    with pytest.raises(jaxrl.InputError, match=f"{name} .*, not {value}.*retrain='q-learning'"):
+        call()
+    agent = jaxrl.QLearning(learning_rate=preset["learning_rate"])
+    assert_same(call(retrain="q-learning"), sweep(None, agent, steps=preset["steps"]))
 
 
 @pytest.mark.parametrize(
