@@ -45,7 +45,8 @@ class Jitted:
             return self._for_built_in(version, options)(*args)
         traced, trace = self._trace(version, args)
         function = trace.as_function()
-        if not any(isinstance(constant, jax.core.Tracer) for constant in trace.jaxpr.consts):
+        may_be_stale = trace.fingerprint.has_own_rules and not _is_outermost()
+        if not may_be_stale and not any(isinstance(constant, jax.core.Tracer) for constant in trace.jaxpr.consts):
             key = trace.fingerprint, bool(options)
             function = self._by_trace.get(key, functools.partial(jax.jit, function, compiler_options=options))
         return jax.tree.unflatten(jax.tree.structure(trace.outputs), function(*jax.tree.leaves(traced)))

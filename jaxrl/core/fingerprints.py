@@ -1,8 +1,10 @@
 """A digest of what a trace computes, with its constants. Names, comments and line numbers have no part in it."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -10,28 +12,31 @@ import numpy as np
 from jax.extend import core
 
 LABELS = {"name", "debug_info"}  # parameters of an equation that only say where it came from
+LIBRARY_FOLDERS = tuple(f"{folder}{os.sep}" for folder in (Path(jax.__file__).parent, Path(__file__).parents[1]))
 
 
 class Fingerprint(NamedTuple):
     digest: str
     callbacks: tuple[Any, ...]  # Python functions that the program calls as it runs, whose insides no trace shows
+    has_own_rules: bool = False  # the user's rules for derivatives, which only a derivative's trace shows
 
 
 def fingerprint(jaxpr: Any) -> tuple[Fingerprint, list[Any]]:
     """Of a closed jaxpr, with the arrays that it holds. The digest is the same in every process with one JAX."""
     reader = _Reader()
-    return Fingerprint(reader.digest(jaxpr), tuple(reader.callbacks)), reader.arrays
+    return Fingerprint(reader.digest(jaxpr), tuple(reader.callbacks), reader.has_own_rules), reader.arrays
 
 
 def joined(fingerprints: Iterable[Fingerprint]) -> Fingerprint:
-    digests, callbacks = zip(*fingerprints)
-    return Fingerprint(_hashed(repr(digests).encode()), sum(callbacks, ()))
+    digests, callbacks, rules = zip(*fingerprints)
+    return Fingerprint(_hashed(repr(digests).encode()), sum(callbacks, ()), any(rules))
 
 
 class _Reader:
     def __init__(self) -> None:
         self.callbacks: list[Any] = []
         self.arrays: list[Any] = []
+        self.has_own_rules = False
         self._texts: dict[int, tuple[Any, str]] = {}  # each with its object, so that no id is used again
 
     def digest(self, closed: Any) -> str:
@@ -75,6 +80,8 @@ class _Reader:
             array = np.asarray(value)
             return f"{array.dtype}{array.shape}{_hashed(array.tobytes())}"
         if hasattr(value, "call_wrapped") or (callable(value) and not isinstance(value, type)):
+            file = getattr(getattr(value, "debug_info", None), "func_filename", None)
+            self.has_own_rules |= file is not None and not file.startswith(LIBRARY_FOLDERS)
             return "a function"  # a callback; or a rule for derivatives, which shows in the trace wherever it is used
         return re.sub(r" at 0x\w+", "", repr(value))
 

@@ -11,8 +11,8 @@ from typing import Any
 # The modules whose code can end up in a compiled program.
 TRACED = (
     *(f"jaxrl.{folder}." for folder in ("core", "envs", "nn", "rl", "data", "planning", "agents")),
-    *(f"jaxrl.engine.{module}" for module in ("loop", "evaluation", "programs", "fit")),
-    "jaxrl.interop.stepping",
+    *(f"jaxrl.engine.{module}" for module in ("loop", "episodes", "evaluation", "value_errors", "programs", "fit")),
+    *("jaxrl.interop.stepping", "jaxrl.results.exact", "jaxrl.sweeps.evaluate"),
 )
 LIBRARIES = {"jaxrl", "jax", "jaxlib", "optax", "chex", "numpy", *sys.stdlib_module_names}
 

@@ -142,15 +142,25 @@ class Pinned:
     """
 
     def __init__(self, owner: Any, probe: Callable[[Any], Any]) -> None:
-        self.version = version_of(owner)
-        is_known = self.version.is_built_in
-        self._key = self.version if is_known else Trace.of(self.version, probe, owner).fingerprint
+        self.version, self._is_mixed = version_of(owner), False
+        if self.version.is_built_in:
+            self._key: Version | Fingerprint = self.version
+        else:
+            self._probe, self._shapes = probe, jax.eval_shape(lambda same: same, owner)
+            self._key = Trace.of(self.version, probe, self._shapes).fingerprint
 
     def jit(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.jit(at_version(self.version, function))
+        @functools.wraps(function)
+        def checked(*args: Any) -> Any:
+            # JAX traces each shape when it first comes, which may be after an edit. Then no other object may share it.
+            if not self.version.is_built_in:
+                self._is_mixed |= Trace.of(version_of(self._probe), self._probe, self._shapes).fingerprint != self._key
+            return function(*args)
+
+        return jax.jit(at_version(self.version, checked))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Pinned) and self._key == other._key
+        return isinstance(other, Pinned) and self._key == other._key and not (self._is_mixed or other._is_mixed)
 
     def __hash__(self) -> int:
         return hash(self._key)

@@ -336,3 +336,24 @@ def test_two_functions_of_one_name_are_not_taken_for_one(notebook):
     notebook.run("def rate(count): return 0.1\nfirst = rate\ndef rate(count): return 0.2")
     with pytest.raises(jaxrl.InputError, match="both called rate"):
         jaxrl.dry_run(jaxrl.PPO(), "CartPole-v1", {"learning_rate": [notebook.first, notebook.rate]}, steps=1)
+
+
+def test_an_edit_that_is_undone_leaves_nothing_behind_for_the_next_adapter(notebook):
+    notebook.define("PAY + 20")
+    first = jaxrl.to_gymnasium(env := notebook.Paying())
+    first.reset(seed=0)
+    notebook.PAY = 9.0
+    first.step(0)
+    notebook.PAY = 1.0
+    assert adapter_reward(env) == 21
+
+
+def test_an_edited_rule_for_derivatives_is_seen(notebook):
+    def reward(pay):
+        return jaxrl.rollout(notebook.Priced(pay=pay), None, KEY, num_envs=1, num_steps=1).reward.sum()
+
+    notebook.define("same(self.pay)")
+    notebook.run("same = jax.custom_jvp(lambda x: x)\nsame.defjvp(lambda x, change: (x[0], PAY * change[0]))")
+    notebook.run("class Priced(Paying):\n    pay: float = 1.0")
+    for notebook.PAY in (1.0, 9.0):
+        assert jax.grad(reward)(1.0) == notebook.PAY
