@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import types
 import warnings
+from pathlib import Path
 
 import flax.linen as nn
 import jax
@@ -248,7 +250,7 @@ def test_an_edited_potential_is_refused(notebook, tmp_path, cell, edit):
 
     notebook.run(f"PAY = 1.0\n{cell}")
     train()
-    assert counts(train()) == (0, 1)
+    assert train().timing.steps == 0
     notebook.run(edit)
     with pytest.raises(jaxrl.InputError, match="code of Shaped has changed"):
         train()
@@ -290,11 +292,23 @@ def test_the_command_starts_afresh_after_an_edit_and_not_after_a_comment(tmp_pat
             [sys.executable, "-B", "-m", "jaxrl", *words.split()], cwd=tmp_path, env=os.environ | cache, timeout=200
         )
         printed = json.loads(output)
-        return printed["runs"][0]["score"], printed["timing"]["reused_runs"]
+        return printed["runs"][0]["score"], printed["timing"]["steps"]
 
     cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
     (tmp_path / "my.py").write_text("import rates" + SOURCE.replace("REWARD", "rates.PAY"))
-    assert [command(1), command(5), command(1, "# as at first")] == [(1, 0), (5, 0), (1, 1)]
+    assert [command(1), command(5), command(1, "# as at first")] == [(1, 20), (5, 20), (1, 0)]
+
+
+def test_the_command_sees_an_edit_to_an_editable_install(tmp_path):
+    def score():
+        command = [sys.executable, "-B", "-m", "jaxrl", "train", "q-learning", "Pits-v0", "--json"]
+        return json.loads(subprocess.check_output(command, cwd=tmp_path, timeout=200))["runs"][0]["score"]
+
+    copied = shutil.copytree(Path(jaxrl.__file__).parent, tmp_path / "jaxrl")
+    assert score() == pytest.approx(0.9)
+    (source,) = copied.rglob("q_learning.py")
+    source.write_text(source.read_text().replace("next_q = ", "next_q = -"))
+    assert score() < 0
 
 
 def test_autoreload_is_seen(tmp_path):
