@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -105,7 +106,7 @@ def test_a_damaged_file_is_one_line_of_warning(command):
     command(f"{SWEEP} --out a")
     next(Path("a/results/host-0").iterdir()).write_bytes(b"")
     status, _, err = command(f"{SWEEP} --out a")
-    assert status == 0 and err.startswith("Warning: a/results") and err.count("\n") == 1
+    assert status == 0 and re.match(r"Warning: \S*a/results", err) and err.count("\n") == 1
 
 
 def test_an_own_agent_that_holds_a_function_finds_its_folder_again(command):

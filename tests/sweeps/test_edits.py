@@ -138,7 +138,9 @@ def test_a_policy_function_and_a_network_are_seen(notebook):
     assert (result.policy()(obs) != before).mean() > 0.5
 
 
-def test_built_in_parts_are_not_traced_again():
+def test_built_in_parts_are_not_traced_again(monkeypatch):
+    monkeypatch.setattr("jaxrl.core.tracing.TRACES_BETWEEN_CLEANUPS", 2**62)  # a cleanup costs one small trace
+
     def call():
         jaxrl.evaluate(jaxrl.train("q-learning", "Pits-v0", **QUICK).policy(), "Pits-v0", episodes=2)
         jaxrl.rollout("Pits-v0", None, KEY, num_envs=1, num_steps=1)
