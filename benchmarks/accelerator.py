@@ -18,17 +18,12 @@ from xml.etree import ElementTree
 
 HERE = Path(__file__).parent
 TESTS = (
-    "tests/nn/test_dense.py",
-    "tests/rl/test_tables.py",
-    "tests/agents/test_dqn.py",
-    "tests/sweeps/test_waves.py",
+    *("tests/rl/test_tables.py", "tests/nn/test_parameters.py"),
+    *("tests/nn/test_kernels.py", "tests/agents/test_fused.py", "tests/sweeps/test_waves.py"),
 )
 MACHINE = "import json; from jaxrl.benchmarking.hardware import describe_machine as d; print(json.dumps(d()))"
-# A real limit on the allocator, and on a CPU that of a job, keeps the checkpoints small enough to write in time.
-LESS_MEMORY = {
-    False: {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.04"},
-    True: {"SLURM_MEM_PER_NODE": "60", "XLA_PYTHON_CLIENT_MEM_FRACTION": "0.04"},
-}
+# A real limit, on the allocator or on a CPU's job, keeps the checkpoints small enough to write in time.
+LESS_MEMORY = {False: {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.04"}, True: {"SLURM_MEM_PER_NODE": "40"}}
 
 
 def printed(seconds: float, *words: object, variables: dict[str, str] | None = None) -> Any:
