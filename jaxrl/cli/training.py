@@ -100,7 +100,7 @@ def sweep(
     if save and not out:
         first = _default_folder(arguments | ({"by": by} if is_optuna else {}))
         asked = arguments["agent"], arguments["env"]
-        out = folder_for_this_code(first, asked, read_bases(*asked, arguments.get("steps")))
+        out = str(folder_for_this_code(first, asked, read_bases(*asked, arguments.get("steps"))))
     out = str(out) if save else None
     if dry_run:
         arguments.pop("save_seconds", None)
@@ -112,7 +112,7 @@ def sweep(
         if is_optuna:
             result = optimizing.optimize(arguments, by, out, command)
         else:
-            result = jaxrl.sweep(**arguments, out=out, command=command)
+            result = jaxrl.sweep(**arguments | {"command": command}, out=out)
     if is_first:
         _show(result, by, as_json, exact)
 

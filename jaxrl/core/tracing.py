@@ -71,7 +71,8 @@ def _drop_traces() -> None:
         from jax._src.interpreters.partial_eval import trace_to_jaxpr
 
         trace_to_jaxpr.cache_clear()
-        jax.jit(_drop_traces).clear_cache()  # this also empties a cache of traces that all functions share
+        unused: Any = jax.jit(_drop_traces)
+        unused.clear_cache()  # this also empties a cache of traces that all functions share
     except (ImportError, AttributeError):
         jax.clear_caches()  # the public way, after which the caller's own functions compile again
 

@@ -50,11 +50,12 @@ def advance(inputs: Inputs, run: loop.Run, edges: Array, first: Array, last: Arr
 
 
 def advance_by(count: int, inputs: Inputs, run: loop.Run, edges: Array, first: Array) -> loop.Run:
-    return _over_tile(lambda *one: loop.advance_by(count, *one, edges, first), inputs, run)
+    return _over_tile(functools.partial(loop.advance_by, count, edges=edges, first=first), inputs, run)
 
 
 def assess(episodes: int, inputs: Inputs, run: loop.Run, iteration: Array, max_steps: Array) -> evaluation.Assessment:
-    return _over_tile(lambda *one: evaluation.assess(*one, iteration, episodes, max_steps), inputs, run)
+    one = functools.partial(evaluation.assess, iteration=iteration, episodes=episodes, max_steps=max_steps)
+    return _over_tile(one, inputs, run)
 
 
 class Programs(NamedTuple):
@@ -122,7 +123,7 @@ def fingerprints(version: Version, inputs: Inputs, log_points: int, episodes: in
     return of_env, joined(recipe.fingerprint for recipe in _recipes(version, inputs, None, log_points, episodes, 0))
 
 
-def _probe_env(envs: Env, gammas: Array) -> Any:
+def _probe_env(envs: Env, gammas: float) -> Any:
     env, gamma = trees.take((envs, gammas), 0)
     return [(first_step(one), one.time_limit) for one in (env.for_training(gamma), env.for_scoring())]
 

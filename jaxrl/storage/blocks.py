@@ -25,7 +25,7 @@ class Blocked(NamedTuple):
         if isinstance(array, Blocked):
             return array
         if not isinstance(array, jax.Array) or array.nbytes <= BLOCK_BYTES:
-            return cls(array.shape, array.dtype, lambda block: np.asarray(array)[(*block, ...)])
+            return cls(array.shape, array.dtype, lambda block: np.asarray(np.asarray(array)[block]))
         return cls(array.shape, array.dtype, lambda block: np.asarray(_cut(array, _starts(block), _sizes(block))))
 
     @property

@@ -114,7 +114,7 @@ def _points(physics: SearchSpace, episodes: int) -> list[dict[str, Any]]:
         raise InputError(
             f"physics is a grid such as {{'env.length': [0.5, 1.0]}} or a list of points, not {physics!r}."
         )
-    for settings in physics if is_list else [physics or {}]:
+    for settings in [physics] if isinstance(physics, Mapping) else physics or ():
         require(all(isinstance(name, str) for name in settings), "The name of a setting in physics is text.")
         names = {name.removeprefix(ENV_PREFIX) for name in settings}
         require(len(names) == len(settings), f"physics names a setting twice, with and without {ENV_PREFIX!r}.")

@@ -95,7 +95,7 @@ def extend(request: Plan, stored: Plan, retrain: Collection[str], folder: Path) 
         )
 
     for package in ("jaxrl", "jaxlib", "optax", "flax"):
-        if (before := stored.versions.get(package)) != (now := request.versions[package]):
+        if (before := stored.versions.get(package, "unknown")) != (now := request.versions[package]):
             warnings.warn(f"{folder} was begun with {package} {before}, and {now} may train differently.", stacklevel=2)
 
     # Stored configurations and runs keep their numbers, and the new ones follow.

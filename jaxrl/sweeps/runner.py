@@ -137,7 +137,7 @@ class Runner:
 
         def work(tile: Tile) -> tuple[Tile, Record, Snapshot | None] | TooWide | None:
             with changed:
-                lane = changed.wait_for(lambda: next((lane for lane in free if lane in tile.programs), None))
+                lane, *_ = changed.wait_for(lambda: [lane for lane in free if lane in tile.programs])
                 free.remove(lane)
             try:
                 return self._train(tile, lane)

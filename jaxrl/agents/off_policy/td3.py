@@ -80,7 +80,8 @@ class TD3(jaxrl.DeepAgent, data.ReplaySettings):
             obs_normalizer=state.obs_normalizer.update(steps.obs),
             rewards=self.update_rewards(state.rewards, steps, rewards_key),
         )
-        critics, actor = (functools.partial(update, clock=clock) for update in (self.update_critics, self.update_actor))
+        critics = functools.partial(self.update_critics, clock=clock)
+        actor = functools.partial(self.update_actor, clock=clock)
         state, metrics = rl.scan_delayed_updates(critics, actor, state, update_key, self.updates, self.policy_delay)
 
         def features() -> dict[str, Array]:
