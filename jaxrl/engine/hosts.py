@@ -5,6 +5,7 @@ import itertools
 import signal
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -54,9 +55,10 @@ class Meetings:
 
     def __init__(self) -> None:
         self.hosts = Hosts.current()
-        self._client = _client() if self.hosts.total > 1 else None
+        self._client = _client() if jax.distributed.is_initialized() else None
         self._sweep = f"jaxrl/{next(_sweeps)}" if self._client else ""
         self._numbers, self._checked_at = itertools.count(), 0.0
+        self._may_have_missed_sigterm = False
 
     def meet(self, check_stop: Callable[[], None] = lambda: None) -> None:
         """Wait for every process. `check_stop` is called meanwhile, and may raise to give up."""
@@ -68,18 +70,36 @@ class Meetings:
                 self.check_peers()
                 time.sleep(pause := min(1.5 * pause, LONGEST_POLL_SECONDS))
 
+    def hear_first(self, numbers: np.ndarray) -> np.ndarray:
+        """Meet, and return the whole numbers that the first process has brought."""
+        if not self._client:
+            return numbers
+        key = f"{self._sweep}/said-{next(self._numbers)}"
+        if self.hosts.is_first:
+            self._client.key_value_set(key, zlib.compress(numbers.astype("<i8").tobytes()).hex())
+        self.meet()
+        return np.frombuffer(zlib.decompress(bytes.fromhex(self._client.key_value_try_get(key))), "<i8")
+
     def take_back_sigterm(self) -> None:
         """`jax.distributed` only takes note of SIGTERM. Undo that, and act on any that it has already swallowed."""
         if self._client and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
-            with contextlib.suppress(jax.errors.JaxRuntimeError):  # there was none
+            self._may_have_missed_sigterm = True
+            self._repeat_sigterm()
+
+    def _repeat_sigterm(self) -> None:
+        """JAX's note of the signal can come a second late, so one look is not enough."""
+        if self._client and self._may_have_missed_sigterm:
+            with contextlib.suppress(jax.errors.JaxRuntimeError):  # there is none
                 self._client.key_value_try_get(PREEMPTION_KEY)
+                self._may_have_missed_sigterm = False
                 signal.raise_signal(signal.SIGTERM)
 
     def check_peers(self) -> None:
         """Raise the reason of any process that has left the sweep."""
         if self._client and time.monotonic() - self._checked_at >= LONGEST_POLL_SECONDS:
             self._checked_at = time.monotonic()
+            self._repeat_sigterm()
             for _, reason in self._client.key_value_dir_get(f"{self._sweep}/left"):
                 raise PeerError(reason)
 

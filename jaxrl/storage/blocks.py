@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 BLOCK_BYTES = 16 * 2**20
+LINGERING_BYTES = 2**18  # arrays up to this size may all be on the host at once
 
 Block = tuple[slice, ...]  # a start and a stop for every axis
 
@@ -25,7 +26,7 @@ class Blocked(NamedTuple):
         if isinstance(array, Blocked):
             return array
         if not isinstance(array, jax.Array) or array.nbytes <= BLOCK_BYTES:
-            return cls(array.shape, array.dtype, lambda block: np.asarray(np.asarray(array)[block]))
+            return cls(array.shape, array.dtype, lambda block: np.asarray(_on_host(array)[block]))
         return cls(array.shape, array.dtype, lambda block: np.asarray(_cut(array, _starts(block), _sizes(block))))
 
     @property
@@ -52,9 +53,10 @@ class Blocked(NamedTuple):
         return self.read(tuple(slice(0, size) for size in self.shape))
 
     def load(self, sharding: jax.sharding.Sharding | None) -> np.ndarray | jax.Array:
-        """On the host if it is small, and otherwise on the device."""
+        """On the host if it is tiny, and otherwise on the device."""
         if self.nbytes <= BLOCK_BYTES:
-            return self.whole()
+            whole = self.whole()
+            return whole if self.nbytes <= LINGERING_BYTES else jax.block_until_ready(jax.device_put(whole, sharding))
         array = jnp.zeros(self.shape, self.dtype, device=sharding)
         for block in self.blocks():  # waiting, or the blocks would queue up on the host
             array = jax.block_until_ready(_paste(array, self.read(block), _starts(block)))
@@ -76,6 +78,13 @@ def gathered(sources: Sequence[Blocked], source: np.ndarray, row: np.ndarray) ->
 
     dtype = sources[0].dtype
     return Blocked((len(row), *sources[0].shape[1:]), dtype, read)
+
+
+def _on_host(array: np.ndarray | jax.Array) -> np.ndarray:
+    """An accelerator's array keeps the copy that NumPy asks for, so a passing copy is asked instead."""
+    if isinstance(array, jax.Array) and array.nbytes > LINGERING_BYTES:
+        array = jax.device_put(array, array.sharding, may_alias=False)
+    return np.asarray(array)
 
 
 def _starts(block: Block) -> tuple[int, ...]:

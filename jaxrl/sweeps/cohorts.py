@@ -113,11 +113,12 @@ def _members(shape: np.ndarray) -> list[np.ndarray]:
 
 
 def form_cohorts(
-    plan: Plan, machine: Machine, runs_at_once: Callable[[int, int], int], learned: Any
+    plan: Plan, machine: Machine, runs_at_once: Callable[[int, int], int], learned: Any, has_one_width: bool = False
 ) -> tuple[Plan, list[Cohort]]:
     """The plan with its sizes, and its cohorts. This checks every configuration.
 
-    `runs_at_once(runs, num_envs)` says for how many of a shape's new runs to size its tiles.
+    `runs_at_once(runs, num_envs)` says for how many of a shape's new runs to size its tiles. With
+    `has_one_width`, all the runs of a shape take the narrowest width that any of them has stored.
     """
     agents, envs = _Distinct(plan, 0), _Distinct(plan, 1)
     budget = number_in_order(base.steps for base in plan.bases)[plan.base]
@@ -146,6 +147,8 @@ def form_cohorts(
         version = version_of((agent, env))
         load = workload.measure(version, agent, env, plan.options.log_points, learned)
         machine.require_room(max(load.run_bytes, load.working_bytes // workload.LIVE_INTERMEDIATES), "One run")
+        if has_one_width and widths[runs].any():
+            widths[runs] = widths[runs][widths[runs] > 0].min()
         if len(new := runs[widths[runs] == 0]):
             chosen = machine.tile_width(load, agent.num_envs, runs_at_once(len(new), agent.num_envs))
             widths[new] = plan.options.tile_width or chosen

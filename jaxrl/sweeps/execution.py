@@ -26,6 +26,7 @@ from jaxrl.storage.forgetting import forget_runs
 from jaxrl.storage.states import to_arrays
 from jaxrl.sweeps import edits, resuming
 from jaxrl.sweeps.cohorts import Cohort, Estimate, form_cohorts, kept_bytes, require_host_room
+from jaxrl.sweeps.population import Population
 from jaxrl.sweeps.progress import Progress
 from jaxrl.sweeps.result import Result
 from jaxrl.sweeps.runner import Runner, Stopped
@@ -66,8 +67,9 @@ def prepare(plan: Plan, init: Any, has_folder: bool) -> Prepared:
     """Check a plan against itself and this machine, without compiling anything."""
     machine, strategy = Machine.local(plan.options.spread_envs), plan.strategy or Strategy()
     hosts = Hosts.current().total
+    has_one_width = isinstance(strategy, Population)
     sized, cohorts = form_cohorts(
-        plan, machine, lambda runs, envs: strategy.runs_at_once(plan, runs, hosts, envs), init
+        plan, machine, lambda runs, envs: strategy.runs_at_once(plan, runs, hosts, envs), init, has_one_width
     )
     strategy.check(sized, cohorts, machine)
     require_host_room(sized, cohorts, has_folder)
@@ -98,11 +100,16 @@ def execute(
     hosts = meetings.hosts
     require(hosts.total == 1 or folder is not None, "Several processes need out=, a folder that they all see.")
     with meetings.attending(), contextlib.ExitStack() as stack:
+        widths = np.zeros(0, np.int64)
         if hosts.is_first:
             plan, machine, cohorts = _open(plan, folder, init, retrain, stack)
-        meetings.meet()  # the first host holds the lock, and has chosen the tile widths
+            widths = np.zeros(len(plan.seed), np.int64)
+            for cohort in cohorts:
+                widths[cohort.runs] = cohort.width
+        # Widths part the cohorts, so hosts that chose their own could disagree on who trains which runs.
+        widths = meetings.hear_first(widths)
         if folder is not None and not hosts.is_first:
-            plan, machine, cohorts = _follow(plan, folder, init)
+            plan, machine, cohorts = _follow(plan, folder, init, widths)
         ledger = Ledger(len(plan.seed), folder)
         scratch = folder.checkpoints if folder else stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxrl-"))
         checkpoints = Checkpoints(Path(scratch))
@@ -165,14 +172,14 @@ def _resume(request: Plan, folder: Folder, init: Any, retrain: Collection[str]) 
     return Prepared(plan, machine, cohorts)
 
 
-def _follow(request: Plan, folder: Folder, init: Any) -> Prepared:
+def _follow(request: Plan, folder: Folder, init: Any, widths: np.ndarray) -> Prepared:
     """The plan that the first process has stored, if this one was asked for the same."""
     stored, number = resuming.stored_plan(folder, request, init), Hosts.current().number
     plan, _ = resuming.extend(request, stored, (), folder.path)
     require(len(plan.seed) == len(stored.seed), f"Process {number} was asked for more runs than process 0.")
-    plan, machine, cohorts = prepare(plan.replace(notes=stored.notes), init, has_folder=True)
+    plan, machine, cohorts = prepare(plan.replace(notes=stored.notes, tile_width=widths), init, has_folder=True)
     require(not edits.compare(plan, cohorts, stored).changed.any(), f"Process {number} has other code than process 0.")
-    return Prepared(plan, machine, cohorts)
+    return Prepared(plan.replace(tile_width=stored.tile_width), machine, cohorts)
 
 
 def _train(runner: Runner, result: Result, signals: list[int]) -> None:

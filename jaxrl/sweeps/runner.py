@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import queue
+import re
 import threading
 import time
 import warnings
@@ -30,6 +31,7 @@ from jaxrl.sweeps.progress import Progress
 MAX_UNSAVED_BYTES = 64 * 2**20
 TILES_AHEAD = 4  # for each lane, so that the next shape compiles while the last one still trains
 TICK_SECONDS = 0.2
+OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|OUT_OF_MEMORY|Out of memory")
 
 
 class Stopped(Exception):
@@ -203,9 +205,10 @@ class Runner:
                 return TooWide(int(tile.runs[0]), width, programs.peak_bytes)
             trained = self.trainer.train(tile, lane)
             return trained and (tile, *trained)
-        except jax.errors.JaxRuntimeError as error:  # in compiling, too
-            if "RESOURCE_EXHAUSTED" not in str(error):
+        except (jax.errors.JaxRuntimeError, ValueError) as error:  # a program's later calls raise the second kind
+            if not OUT_OF_MEMORY.search(str(error)):
                 raise
+            error.__traceback__ = None  # a failed compile keeps its error, whose frames would keep the tile's arrays
             return TooWide(int(tile.runs[0]), width, None)
         finally:
             self.progress.update(tiles=-1)
