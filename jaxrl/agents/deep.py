@@ -128,7 +128,7 @@ class DeepAgent(Agent):
         With a `memory_size` it is an `nn.GRU`. Otherwise it is of the class `kind`, which gets any further options.
         """
         own: dict[str, Any] = {"hidden": self.hidden, "activation": self.activation, "encoder": self.network}
-        options = own | {"heads": heads, "precision": self.precision, "fused": self.fused} | options
+        options = {**own, "heads": heads, "precision": self.precision, "fused": self.fused, **options}
         return kind(**options) if memory_size is None else GRU(memory_size=memory_size, **options)
 
     def make_optimizer(self, clock: Clock | None = None) -> Optimizer:
