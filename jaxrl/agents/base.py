@@ -42,13 +42,13 @@ class Agent(Settings):
 
     @property
     def warmup_iterations(self) -> int:
-        """The iterations that pass before the first update. No run is judged before they are over."""
+        """The iterations that pass before the first update. No run is ranked before they are over."""
         return 0
 
     def check(self, env: Env) -> None:
         """Raise an `InputError` if this agent cannot learn in `env`."""
 
-    def require_effect(self, has_effect: Any, reason: str, *names: str) -> None:
+    def require_effect(self, has_effect: bool | Array, reason: str, *names: str) -> None:
         """Refuse a change to any of these settings that could have no effect. `reason` ends the message."""
         for name in names:
             value, default = getattr(self, name), self.fields[name].default

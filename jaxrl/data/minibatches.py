@@ -51,6 +51,15 @@ def scan_minibatches(
     `batch` is a pytree of arrays [time, env, ...], which is shuffled anew for each epoch. A minibatch is
     [sample, ...]: any steps, or with `sequences` the whole rollouts of some copies, one time step after another.
     Arrays that `update` never reads cost nothing.
+
+    Args:
+        update: One step of learning. The metrics that it returns are arrays of any shape.
+        carry: What the updates change, such as the parameters and the optimiser's state.
+        batch: The rollout, with whatever was computed for each of its steps.
+        key: For the shuffles.
+        epochs: Passes over the batch; static.
+        minibatches: Updates in each pass; static. It must divide the steps, or with `sequences` the copies.
+        sequences: Whether to keep each copy's steps together, as a network with memory needs.
     """
     batch, axis = (batch, 1) if sequences else (trees.merge_leading(batch), 0)
     leaves, structure = jax.tree.flatten(batch)

@@ -21,6 +21,7 @@ class Priorities(NamedTuple):
 
     @classmethod
     def empty(cls, slots: int) -> "Priorities":
+        """A tree for this many slots, each with the priority 0."""
         levels: list[Array] = []
         while not levels or slots > 1:
             slots = -(-slots // FAN_OUT)
@@ -28,6 +29,7 @@ class Priorities(NamedTuple):
         return cls(levels, jnp.ones((), jnp.float32))
 
     def of(self, slot: Array) -> Array:
+        """The priorities of these slots, in the shape of `slot`."""
         return tables.rows(self.levels[0].ravel(), slot)
 
     def assign(self, slot: Array, priority: Array) -> "Priorities":
@@ -64,10 +66,16 @@ class Priorities(NamedTuple):
 
 
 def priority_of(error: Array, exponent: float) -> Array:
-    """`|error| ** exponent` for each of a batch of errors, and never quite 0."""
+    """`|error| ** exponent` for each of a batch of errors, and never quite 0.
+
+    `error` and the result are [batch], and `exponent` is the α of Schaul et al. (2016).
+    """
     return ((jnp.abs(error) + LEAST_ERROR) ** exponent).astype(jnp.float32)
 
 
 def importance_weights(priority: Array, exponent: Array | float) -> Array:
-    """Weights that undo the bias of a prioritised batch, fully at an exponent of 1. The largest is 1."""
+    """Weights that undo the bias of a prioritised batch, fully at an exponent of 1. The largest is 1.
+
+    `priority` and the result are [batch], and `exponent` is the β of Schaul et al. (2016).
+    """
     return ((priority.min() / priority) ** exponent).astype(jnp.float32)

@@ -28,10 +28,12 @@ class Experience(NamedTuple):
 
     @classmethod
     def of(cls, transition: Transition) -> "Experience":
+        """That part of transitions with any leading axes."""
         return cls(*(getattr(transition, name) for name in cls._fields))
 
     @classmethod
     def example(cls, env: Env) -> "Experience":
+        """One step with the shapes and types of this environment's, and no batch axis."""
         obs, flag = env.observation_space.example(), jnp.zeros((), bool)
         return cls(obs, env.action_space.example(), jnp.zeros((), jnp.float32), obs, flag, flag)
 
@@ -88,6 +90,7 @@ class Replay(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of copies."""
         return self.slots.words.shape[:2]
 
     def write(self, cursor: Cursor, items: Experience) -> "Replay":

@@ -26,6 +26,7 @@ from jaxrl.envs.batch import Transition
 from jaxrl.nn.learner import Learner
 from jaxrl.nn.parameters import Optimizer
 from jaxrl.rl.clock import Clock
+from jaxrl.rl.losses import average_loss
 
 BUFFER_SIZES = Range(1, 2**30)  # slots are numbered in 32 bits, with room to look ahead
 
@@ -108,8 +109,7 @@ class ReplaySettings(Settings):
         """
 
         def mean_loss(params: Any) -> tuple[Array, dict[str, Array]]:
-            each, metrics = loss(params)
-            return (batch.weight * each).mean(), metrics
+            return average_loss(loss(params), batch.weight)
 
         gradient, metrics = jax.grad(mean_loss, has_aux=True)(learner.params.tree)
         learner = learner.step(optimizer, gradient, self.is_learning(clock), self.tau, self.target_period)

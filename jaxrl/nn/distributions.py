@@ -37,15 +37,19 @@ class Categorical(NamedTuple):
         return shifted - jnp.log(short_axis.total(jnp.exp(shifted)))[..., None]
 
     def mode(self) -> Array:
+        """The likeliest action of each row, [...]."""
         return short_axis.argmax(self.logits)
 
     def sample(self, key: Array) -> Array:
+        """A random action for each row, [...], all from one `key`."""
         return short_axis.draw(jnp.exp(self._shifted()), keys.uniform(key, self.logits.shape[:-1]))
 
     def log_prob(self, action: Array) -> Array:
+        """The log of the probability of `action` [...], one number for each row."""
         return short_axis.pick(self.log_probabilities(), action)
 
     def entropy(self) -> Array:
+        """In nats, one number for each row."""
         log_probabilities = self.log_probabilities()
         return -short_axis.total(jnp.exp(log_probabilities) * log_probabilities)
 
@@ -61,15 +65,19 @@ class MultiCategorical(NamedTuple):
     parts: tuple[Categorical, ...]
 
     def mode(self) -> Array:
+        """The likeliest action of each row, [..., entry]."""
         return jnp.stack([part.mode() for part in self.parts], axis=-1)
 
     def sample(self, key: Array) -> Array:
+        """A random action for each row, [..., entry], all from one `key`."""
         return jnp.stack([part.sample(own) for part, own in zip(self.parts, keys.split(key, len(self.parts)))], axis=-1)
 
     def log_prob(self, action: Array) -> Array:
+        """The log of the probability of `action` [..., entry], one number for each row."""
         return _sum(part.log_prob(action[..., entry]) for entry, part in enumerate(self.parts))
 
     def entropy(self) -> Array:
+        """In nats, one number for each row."""
         return _sum(part.entropy() for part in self.parts)
 
     def kl_divergence(self, other: "MultiCategorical") -> Array:
@@ -84,6 +92,7 @@ class Gaussian(NamedTuple):
     log_std: Array
 
     def mode(self) -> Array:
+        """The likeliest action of each row, [..., dimension]."""
         return self.mean
 
     def at(self, noise: Array | float) -> Array:
@@ -91,6 +100,7 @@ class Gaussian(NamedTuple):
         return self.mean + jnp.exp(self.log_std) * noise
 
     def sample(self, key: Array) -> Array:
+        """A random action for each row, [..., dimension], all from one `key`."""
         return self.at(jax.random.normal(key, self.mean.shape, self.mean.dtype))
 
     def squashed(self, noise: Array | float) -> tuple[Array, Array]:
@@ -100,10 +110,12 @@ class Gaussian(NamedTuple):
         return jnp.tanh(raw), short_axis.total(-0.5 * noise**2 - self.log_std - HALF_LOG_TAU - log_slope)
 
     def log_prob(self, action: Array) -> Array:
+        """The log of the density of `action` [..., dimension], one number for each row."""
         standardized = (action - self.mean) * jnp.exp(-self.log_std)
         return short_axis.total(-0.5 * standardized**2 - self.log_std - HALF_LOG_TAU)
 
     def entropy(self) -> Array:
+        """In nats, one number for each row."""
         return short_axis.total(jnp.broadcast_to(self.log_std + HALF_LOG_TAU + 0.5, self.mean.shape))
 
     def kl_divergence(self, other: "Gaussian") -> Array:

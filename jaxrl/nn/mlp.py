@@ -33,6 +33,15 @@ class MLP(Network):
     `encoder`, a `ConvTorso` or any Flax module, sees the inputs as they are. Whatever arrays reach the hidden layers
     are flattened and joined. In the parameters, `layers` lists the hidden layers and then the heads.
 
+    Args:
+        heads: The linear outputs, each an `nn.Head`.
+        hidden: The width of each hidden layer.
+        activation: The name of the nonlinearity after each.
+        encoder: What goes ahead of the hidden layers, if anything.
+        precision: Of matrix products on accelerators: "highest", "high" or "default".
+        layer_norm: Whether to normalise each hidden layer before its activation.
+        fused: Whether to run the hidden layers and the heads as one kernel, on a Hopper card.
+
     >>> network, inputs = MLP(heads=(Head("q", 3),), hidden=(8,)), jnp.ones((5, 2))
     >>> _, outputs = network(network.init_params(jax.random.key(0), inputs), (), inputs)
     >>> outputs["q"].shape, outputs["features"]["layer_0"].shape
@@ -45,7 +54,7 @@ class MLP(Network):
     encoder: Encoder | None = static(None)
     precision: str = static("high", within=PRECISIONS)
     layer_norm: bool = static(False)
-    fused: bool = static(False)  # the hidden layers and the heads as one kernel, on a Hopper card
+    fused: bool = static(False)
 
     def convert(self, name: str, value: Any) -> Any:
         return tuple(value) if name == "heads" else super().convert(name, value)

@@ -6,7 +6,8 @@ import jax
 from jax import Array
 
 from jaxrl.core import trees
-from jaxrl.core.settings import Settings
+from jaxrl.core.errors import unknown
+from jaxrl.core.settings import Settings, require
 
 Outputs = dict[str, Any]
 
@@ -89,6 +90,8 @@ class Towers(Network):
     def with_head(self, name: str, size: int | None = None, on: str | None = None) -> Self:
         """As `Network.with_head`, on the network called `on`: by default the first by name, such as the actor."""
         on = on or min(self.networks)
+        if on not in self.networks:
+            raise unknown("network", on, self.networks)
         return self.replace(networks=self.networks | {on: self.networks[on].with_head(name, size)})
 
 
@@ -103,5 +106,7 @@ def split_time(tree: trees.Tree, shape: tuple[int, ...]) -> trees.Tree:
 
 
 def _joined(outputs: dict[str, Outputs]) -> Outputs:
+    names = [name for own in outputs.values() for name in own if name != "features"]
+    require(len(set(names)) == len(names), f"The networks' outputs need names of their own, not {names}.")
     heads = {name: output for own in outputs.values() for name, output in own.items()}
     return heads | {"features": named_features(outputs)}

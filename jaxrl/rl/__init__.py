@@ -23,7 +23,14 @@ from jaxrl.rl.exploration import (
     upper_bounds,
 )
 from jaxrl.rl.intrinsic import RND, IntrinsicReward, Rewards
-from jaxrl.rl.losses import approximate_kl, clipped_surrogate, half_squared_error, policy_gradient, twin_td_loss
+from jaxrl.rl.losses import (
+    approximate_kl,
+    average_loss,
+    clipped_surrogate,
+    half_squared_error,
+    policy_gradient,
+    twin_td_loss,
+)
 from jaxrl.rl.metrics import EpisodeMean, Mean, Metrics, episode_metrics, explained_variance, only_if
 from jaxrl.rl.normalizing import Moments, ObsNormalizer, RewardNormalizer, has_changed, standardize
 from jaxrl.rl.returns import discounted_returns, gae, lambda_returns, td_target
@@ -49,6 +56,7 @@ __all__ = [
     "approximate_kl",
     "argmax",
     "as_uniform",
+    "average_loss",
     "categorical_loss",
     "clipped_surrogate",
     "discounted_returns",

@@ -1,6 +1,6 @@
 """Distributions of returns over evenly spaced values, the atoms (Bellemare, Dabney and Munos, 2017)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chex
 import jax
@@ -17,6 +17,7 @@ class Atoms(NamedTuple):
 
     @classmethod
     def between(cls, low: Array | float, high: Array | float, count: int) -> "Atoms":
+        """`count` evenly spaced atoms, the first at `low` and the last at `high`."""
         return cls(jnp.linspace(low, high, count, dtype=jnp.float32))
 
     def mean(self, logits: Array) -> Array:
@@ -56,7 +57,10 @@ class Atoms(NamedTuple):
 
 
 def categorical_loss(target: Array, logits: Array) -> Array:
-    """KL(target, softmax(logits)) for each row: the cross-entropy, less the part that no prediction can remove."""
+    """KL(target, softmax(logits)) for each row: the cross-entropy, less the part that no prediction can remove.
+
+    `target` holds probabilities. It and `logits` are [..., atom] (Bellemare, Dabney and Munos, 2017).
+    """
     chex.assert_equal_shape([target, logits])
     return (target * (jnp.log(jnp.maximum(target, 1e-30)) - jax.nn.log_softmax(logits))).sum(axis=-1)
 
@@ -64,11 +68,12 @@ def categorical_loss(target: Array, logits: Array) -> Array:
 class ReturnRange(NamedTuple):
     """The lowest and highest return: each as given, or if None the furthest that the rewards and `gamma` allow."""
 
-    value_min: Any
-    value_max: Any
-    gamma: Any
+    value_min: Array | float | None
+    value_max: Array | float | None
+    gamma: Array | float
 
-    def bounds(self, largest_reward: Array | float = 1.0) -> tuple[Any, Any]:
+    def bounds(self, largest_reward: Array | float = 1.0) -> tuple[Array | float, Array | float]:
+        """The lowest and highest return, where no reward is larger in size than `largest_reward`."""
         return (
             -largest_reward / (1 - self.gamma) if self.value_min is None else self.value_min,
             largest_reward / (1 - self.gamma) if self.value_max is None else self.value_max,

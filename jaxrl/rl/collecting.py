@@ -44,7 +44,16 @@ class Collector(NamedTuple):
     def collect(
         self, env: Env, key: Array, steps: int, act: Act, first_carry: Any = (), correlation: float | None = None
     ) -> tuple["Collector", Rollout]:
-        """A rollout to learn from at once. Each new episode begins with `first_carry`, and with fresh noise."""
+        """A rollout to learn from at once. Each new episode begins with `first_carry`, and with fresh noise.
+
+        Args:
+            env: The environment that the copies run.
+            key: For the actor and the environment.
+            steps: Of each copy; the rollout is [steps, env, ...].
+            act: The actor, as the class describes it.
+            first_carry: The memory of one sequence, with no batch axis.
+            correlation: Of the noise from one step to the next, if there is noise.
+        """
 
         def advance(now: Collector, step_keys: Array) -> tuple[Collector, Rollout]:
             act_key, step_key = step_keys

@@ -31,12 +31,18 @@ def draw(key: Array, weights: Array) -> Array:
 
 
 def draw_at(noise: Array, weights: Array) -> Array:
-    """As `draw`, by one standard normal number for each row. Noise that drifts makes a random action last a while."""
+    """As `draw`, by one standard normal number for each row. Noise that drifts makes a random action last a while.
+
+    `noise` is [...] and `weights` is [..., action].
+    """
     return materialize(short_axis.draw(weights, jnp.minimum((as_uniform(noise) + 1) / 2, BELOW_ONE)))
 
 
 def mean_value(weights: Array, values: Array, masked: bool = True) -> Array:
-    """For each row, the mean value of the actions that `draw` takes with these weights; both are [..., action]."""
+    """For each row, the mean value of the actions that `draw` takes with these weights; both are [..., action].
+
+    `masked=False` promises that no value is -inf, the mark of a forbidden action, and spares the check.
+    """
     values = jnp.where(weights > 0, values, 0) if masked else values
     return short_axis.total(weights * values) / short_axis.total(weights)
 
@@ -45,6 +51,9 @@ def epsilon_greedy_weights(values: Array, epsilon: Array | float, masked: bool =
     """ε-greedy probabilities for `values` [..., action], times the number of best actions, which spares a division.
 
     The best actions share equally: were ties to go to the first, a blank table would never explore.
+
+    `epsilon` is the probability of a random legal action.
+    `masked=False` promises that no value is -inf, the mark of a forbidden action, and spares the check.
     """
     is_best = values >= short_axis.maximum(values)[..., None]
     if not on_cpu():  # a GPU may compute the values twice, rounding them otherwise, so that none equals their maximum
@@ -59,7 +68,10 @@ def epsilon_greedy_weights(values: Array, epsilon: Array | float, masked: bool =
 
 
 def epsilon_greedy(key: Array, values: Array, epsilon: Array | float, masked: bool = True) -> Array:
-    """For each row of `values` [..., action], any legal action with probability `epsilon`, or else one of the best."""
+    """For each row of `values` [..., action], any legal action with probability `epsilon`, or else one of the best.
+
+    `masked=False` promises that no value is -inf, the mark of a forbidden action, and spares the check.
+    """
     return draw(key, epsilon_greedy_weights(values, epsilon, masked))
 
 
@@ -75,6 +87,8 @@ def upper_bounds(values: Array, visits: Array, bonus: Array | float, masked: boo
     """Each value plus `bonus * sqrt(ln(state's visits) / action's visits)`; untried actions come first.
 
     This is UCB1 (Auer, Cesa-Bianchi and Fischer, 2002). `values` and `visits` are [..., action].
+
+    `masked=False` promises that no value is -inf, the mark of a forbidden action, and spares the check.
     """
     doubt = jnp.log(jnp.maximum(short_axis.total(visits), 1))[..., None] / jnp.maximum(visits, 1)
     is_untried = (visits == 0) & (values > -jnp.inf) if masked else visits == 0
@@ -86,5 +100,7 @@ def novelty_target(visits: Array, next_novelty: Array) -> Array:
 
     It starts at 1 and is kept apart from the values, which so stay those of the real rewards. Unlike an upper
     bound, it draws the agent across familiar states toward unfamiliar ones.
+
+    `visits` counts each action taken, and `next_novelty` is the highest in the state that it led to; both are [batch].
     """
     return (1 - NOVELTY_DISCOUNT) * lax.rsqrt(1 + visits) + NOVELTY_DISCOUNT * next_novelty

@@ -17,21 +17,25 @@ from jaxrl.rl.normalizing import CLIP, Moments, ObsNormalizer, RewardNormalizer
 
 
 class IntrinsicReward(Settings):
-    """The base of what a deep agent takes as `intrinsic=`. A subclass gives `init`, `update` and `bonus`.
+    """The base of what a deep agent takes as `intrinsic=`. A subclass gives `bonus`.
 
+    A bonus that keeps a state gives `init` and `update` too. Its settings are annotated fields, as an agent's are.
     The agent learns from the bonus times its `intrinsic_coef`, on top of the reward. Scores and returns leave it out.
     """
 
     def init(self, env: Env, key: Array) -> Any:
         """The state before any step: a pytree of arrays."""
-        raise NotImplementedError(f"{type(self).__name__} has no init.")
+        return ()
 
     def update(self, state: Any, steps: Transition, key: Array) -> Any:
         """The state after the transitions [batch, ...] that an iteration has just collected."""
-        raise NotImplementedError(f"{type(self).__name__} has no update.")
+        return state
 
     def bonus(self, state: Any, obs: Any, action: Array, next_obs: Any) -> Array:
-        """The bonus [batch] for each transition. An agent with replay asks again whenever it replays one."""
+        """The bonus [batch] for each transition. An agent with replay asks again whenever it replays one.
+
+        `obs`, `action` and `next_obs` are [batch, ...], and the observations are as the environment gave them.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no bonus.")
 
 

@@ -56,12 +56,18 @@ def episode_metrics(transitions: Transition) -> dict[str, Mean]:
 
 
 def only_if(condition: Array, metrics: Mapping[str, Array]) -> dict[str, Mean]:
-    """Metrics that count only while `condition` holds, such as losses before learning starts."""
+    """Metrics that count only while `condition` holds, such as losses before learning starts.
+
+    `condition` and each of `metrics` are single numbers.
+    """
     return {name: Mean(jnp.where(condition, value, 0), condition) for name, value in metrics.items()}
 
 
 def explained_variance(predicted: Array, actual: Array) -> Mean:
-    """1 for a perfect prediction and 0 for a constant one. It does not exist where `actual` never varies."""
+    """1 for a perfect prediction and 0 for a constant one. It does not exist where `actual` never varies.
+
+    `predicted` and `actual` have one shape, such as [time, env]. It is 1 - var(actual - predicted) / var(actual).
+    """
     variance = actual.var()
     exists = variance > 1e-12
     return Mean(jnp.where(exists, 1 - (actual - predicted).var() / jnp.where(exists, variance, 1), 0), exists)

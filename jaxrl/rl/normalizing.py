@@ -63,6 +63,7 @@ class ObsNormalizer(NamedTuple):
 
     @classmethod
     def create(cls, space: Space, normalize: bool) -> "ObsNormalizer":
+        """For observations of `space`. With `normalize`, it keeps running statistics of each `Box` in it."""
         if isinstance(space, Dict):
             return cls(space, {name: cls.create(part, normalize).moments for name, part in space.spaces.items()})
         return cls(space, Moments.empty(space.shape) if normalize and isinstance(space, Box) else None)
@@ -127,6 +128,7 @@ class RewardNormalizer(NamedTuple):
 
     @classmethod
     def create(cls, num_envs: int, gamma: float, normalize: bool) -> "RewardNormalizer":
+        """For `num_envs` copies and the discount `gamma`. Without `normalize`, it holds nothing."""
         running = RunningReturns(jnp.zeros(num_envs, jnp.float32))
         return cls(Moments.empty(), running, jnp.asarray(gamma, jnp.float32)) if normalize else cls()
 

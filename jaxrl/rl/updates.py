@@ -38,7 +38,10 @@ class Means(Settings):
 def scan_updates(
     update: Callable[[State, Array], tuple[State, Mapping[str, Array]]], state: State, key: Array, updates: int
 ) -> tuple[State, dict[str, Array]]:
-    """`state, metrics = update(state, key)` several times, each with a key of its own; and the metrics' means."""
+    """`state, metrics = update(state, key)` several times, each with a key of its own; and the metrics' means.
+
+    `updates` is the number of times, and must be static. `update` must keep the state's shapes and types.
+    """
 
     def step(state: State, key: Array) -> tuple[State, Means]:
         state, metrics = update(state, key)

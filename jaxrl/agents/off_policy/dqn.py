@@ -57,7 +57,7 @@ class DQN(jaxrl.DeepAgent, data.ReplaySettings):
         self.require_effect(self.exploration_fraction > 0, "with exploration_fraction=0", "epsilon_start")
         self.require_switch("distributional", "atoms")
         self.require_switch("noisy", "noise_scale")
-        low, high = self.value_min, self.value_max
+        low, high, _ = self.return_range
         if self.distributional and (low is None or high is None):
             require(self.gamma < 1, "With a gamma of 1, distributional needs value_min and value_max.")
             low, high = self.return_range.bounds()
@@ -133,10 +133,10 @@ class DQN(jaxrl.DeepAgent, data.ReplaySettings):
         target = self.model(state, state.target.tree, target_key)
 
         def mean_loss(params: Any) -> tuple[Array, dict[str, Array]]:
-            loss, metrics = self.td_loss(self.model(state, params, online_key), target, batch)
-            return (batch.weight * loss).mean(), metrics
+            return rl.average_loss(self.td_loss(self.model(state, params, online_key), target, batch), batch.weight)
 
         gradient, metrics = jax.grad(mean_loss, has_aux=True)(state.params.tree)
+        require("td_error" in metrics, 'The metrics of td_loss must include "td_error", one number for each sample.')
         is_learning = self.is_learning(clock)
         params, optimizer = self.make_optimizer(clock).step(state.params, state.optimizer, gradient, is_learning)
         is_due = is_learning & (optimizer.updates % self.target_period == 0)

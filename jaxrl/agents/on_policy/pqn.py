@@ -111,8 +111,7 @@ class PQN(jaxrl.DeepAgent):
 
         def mean_loss(params: Any, batch: PQNBatch) -> tuple[Array, dict[str, Array]]:
             outputs = policy.replace(params=params).replay(batch.carry, batch.steps, self.rollout_steps)
-            loss, metrics = self.loss(outputs, batch)
-            return loss.mean(), metrics
+            return rl.average_loss(self.loss(outputs, batch))
 
         def step(learner: tuple[nn.Parameters, nn.OptimizerState], batch: PQNBatch) -> tuple[Any, dict[str, Array]]:
             gradient, metrics = jax.grad(mean_loss, has_aux=True)(learner[0].tree, batch)
