@@ -69,7 +69,7 @@ def preset_steps(name: str | type[Agent], env: EnvLike) -> int | None:
     return _tuned(_preset_name(name), env).get("steps")
 
 
-def load_policy(path: str | os.PathLike[str], like: Agent | Policy | type[Agent] | None = None) -> Policy:
+def load_policy(path: str | os.PathLike[str], like: object = None) -> Policy:
     """The policy in a file from `policy.save`. If it uses your own network or class, pass its agent as `like`."""
     policy: Policy = jax.device_put(read_policy(path, like))
     return policy

@@ -69,6 +69,8 @@ def names(text: str) -> list[str]:
 
 def resolve(name: str) -> Any:
     """The object for `module:Class` or `file.py:Class`, with a class called; any other name as it is."""
+    if name.endswith(".py"):
+        raise InputError(f"Name the class in the file too, as in {name}:Class.")
     if not (parts := OWN_CODE.fullmatch(name)):
         return name
     source, attribute = parts.groups()

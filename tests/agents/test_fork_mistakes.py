@@ -6,6 +6,7 @@ import pytest
 
 import jaxrl
 from jaxrl import rl
+from jaxrl.cli import parsing
 
 
 def trace(agent):
@@ -62,3 +63,8 @@ def test_a_bonus_without_a_state_needs_one_method():
     agent = jaxrl.A2C(hidden=(), intrinsic=Constant(), intrinsic_coef=0.25)
     result = jaxrl.train(agent, "CartPole-v1", steps=256, progress=False)
     assert (result.curves.intrinsic_reward == 0.5).all()
+
+
+def test_the_command_line_asks_for_the_class_in_a_file():
+    with pytest.raises(jaxrl.InputError, match=r"mine\.py:Class"):
+        parsing.resolve("mine.py")
