@@ -22,9 +22,9 @@ EVAL_MAX_STEPS = 1_000
 
 
 class Assessment(NamedTuple):
-    """`figures` holds one number for each name, which is that of a field of a stored record."""
+    """`numbers` holds one number for each name, which is that of a field of a stored record."""
 
-    figures: dict[str, Array]
+    numbers: dict[str, Array]
     curves: dict[str, Array]
     unfinished: Array
     learned: Any
@@ -67,12 +67,12 @@ def assess(
     fault = jnp.maximum(played.fault.max(), loop.training_fault(run)).astype(jnp.int8)
     has_failed = has_diverged(agent, run.state) | ~jnp.isfinite(jnp.stack([*scores.values()])).all() | (fault != 0)
     scores |= {} if noise is None else {"sampled_noise": noise}
-    figures = {name: jnp.where(has_failed, jnp.nan, score) for name, score in scores.items()}
-    figures |= {name: (is_cut & ~has_failed).sum(dtype=jnp.int32) for name, is_cut in cut.items()}
+    numbers = {name: jnp.where(has_failed, jnp.nan, score) for name, score in scores.items()}
+    numbers |= {name: (is_cut & ~has_failed).sum(dtype=jnp.int32) for name, is_cut in cut.items()}
     # What an agent makes of a faulty observation, NaN included, is no failing of its own.
-    figures |= {"fault": fault, "diverged": has_failed & (fault == 0)}
+    numbers |= {"fault": fault, "diverged": has_failed & (fault == 0)}
     log = run.log, run.underway
-    return Assessment(figures, curves(*log), unfinished_returns(*log), agent.learned(run.state))
+    return Assessment(numbers, curves(*log), unfinished_returns(*log), agent.learned(run.state))
 
 
 def play_episodes(

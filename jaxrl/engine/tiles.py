@@ -113,7 +113,7 @@ class Trainer:
             jax.block_until_ready(run)
             tile.pace.adjust(iteration - first, time.monotonic() - began)
             if due and iteration == tile.edges[due[0]]:
-                evaluations[:, due[0]] = assess().figures["score"]
+                evaluations[:, due[0]] = assess().numbers["score"]
             curves = _curves(tile, _curves_so_far(run.log, run.underway), evaluations) if self.report_curves else None
             self.report(Chunk(tile, first, iteration, curves=curves))
             if self.save_seconds is not None and (began := time.monotonic()) >= next_save and iteration < tile.until:
@@ -159,12 +159,12 @@ _curves_so_far = jax.jit(jax.vmap(episodes.curves))  # as `assess` computes them
 
 def _record(tile: Tile, iteration: int, assessment: Assessment, evaluations: np.ndarray) -> Record:
     """What the runs have come to. Those that an interruption stopped short get no scores."""
-    count, figures = len(tile.runs), jax.device_get(assessment.figures)
+    count, numbers = len(tile.runs), jax.device_get(assessment.numbers)
     if iteration == tile.until:
         errors = value_errors(tile.inputs.agent, tile.inputs.env, assessment.learned)
-        figures["value_error"] = np.where(np.isnan(figures["score"]), np.nan, errors)
+        numbers["value_error"] = np.where(np.isnan(numbers["score"]), np.nan, errors)
     else:
-        figures = {name: figures[name] for name in ("diverged", "fault")} | {"score": figures["score"] * np.nan}
+        numbers = {name: numbers[name] for name in ("diverged", "fault")} | {"score": numbers["score"] * np.nan}
     return Record(
         runs=tile.runs,
         iteration=iteration,
@@ -172,7 +172,7 @@ def _record(tile: Tile, iteration: int, assessment: Assessment, evaluations: np.
         unfinished=np.asarray(assessment.unfinished)[:count],
         state_runs=tile.runs,
         states={name: rows[:count] for name, rows in to_arrays(assessment.learned).items()},
-        **{name: rows[:count] for name, rows in figures.items()},
+        **{name: rows[:count] for name, rows in numbers.items()},
     )
 
 
