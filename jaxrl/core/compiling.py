@@ -9,7 +9,7 @@ import jax.extend
 
 from jaxrl.core.recent import Recent
 from jaxrl.core.tracing import Trace, Version, at_version, is_tracing, version_of
-from jaxrl.core.trees import Tree
+from jaxrl.core.trees import Tree, signature
 
 # XLA otherwise stops at 256-bit vectors, even on processors with full-speed 512-bit ones.
 CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
@@ -33,22 +33,20 @@ class Jitted:
         self._function = function
         self._static = (static_argnums,) if isinstance(static_argnums, int) else static_argnums
         self._nested = jax.jit(function, static_argnums=self._static)
-        self._built_in: Recent[Callable[..., Any]] = Recent(2)
-        self._by_trace: Recent[Callable[..., Any]] = Recent(KEPT_SHAPES)
-        self._shapes = 0
+        self._kept: Recent[Any] = Recent(KEPT_SHAPES)  # JAX frees a function's programs along with the function
 
     def __call__(self, *args: Any) -> Any:
         if is_tracing():  # the caller has settled the version
             return self._nested(*args)
-        version, options = version_of(args), compiler_options() if _is_outermost() else {}
+        version, options = version_of(args), compiler_options() if is_outermost() else {}
         if version.is_built_in:
-            return self._for_built_in(version, options)(*args)
+            return self._for_built_in(version, options, args)(*args)
         traced, trace = self._trace(version, args)
         function = trace.as_function()
-        may_be_stale = trace.fingerprint.has_own_rules and not _is_outermost()
+        may_be_stale = trace.fingerprint.has_own_rules and not is_outermost()
         if not may_be_stale and not any(isinstance(constant, jax.core.Tracer) for constant in trace.jaxpr.consts):
             key = trace.fingerprint, bool(options)
-            function = self._by_trace.get(key, functools.partial(jax.jit, function, compiler_options=options))
+            function = self._kept.get(key, functools.partial(jax.jit, function, compiler_options=options))
         return jax.tree.unflatten(jax.tree.structure(trace.outputs), function(*jax.tree.leaves(traced)))
 
     def eval_shape(self, *args: Any) -> Any:
@@ -56,21 +54,14 @@ class Jitted:
             return self._nested.eval_shape(*args)
         version = version_of(args)
         if version.is_built_in:
-            return self._for_built_in(version, {}).eval_shape(*args)  # type: ignore[attr-defined]
+            return self._for_built_in(version, {}, args).eval_shape(*args)
         return jax.jit(at_version(version, self._function), static_argnums=self._static).eval_shape(*args)
 
-    def _for_built_in(self, version: Version, options: dict[str, Any]) -> Callable[..., Any]:
-        """JAX keeps a function's programs as long as the function, so a new one takes over after some shapes."""
+    def _for_built_in(self, version: Version, options: dict[str, Any], args: tuple[Any, ...]) -> Any:
+        def make() -> Any:
+            return jax.jit(at_version(version, self._function), static_argnums=self._static, compiler_options=options)
 
-        def make() -> Callable[..., Any]:
-            @functools.wraps(self._function)
-            def counted(*args: Any) -> Any:
-                self._shapes += 1
-                return self._function(*args)
-
-            return jax.jit(at_version(version, counted), static_argnums=self._static, compiler_options=options)
-
-        return self._built_in.get((version, bool(options), self._shapes // KEPT_SHAPES), make)
+        return self._kept.get((version, bool(options), signature(args), *(args[at] for at in self._static)), make)
 
     def _trace(self, version: Version, args: tuple[Any, ...]) -> tuple[dict[int, Any], Trace]:
         @functools.wraps(self._function, ("__name__",))
@@ -85,8 +76,8 @@ def jit(function: Callable[..., Any], static_argnums: int | tuple[int, ...] = ()
     return Jitted(function, static_argnums)
 
 
-def _is_outermost() -> bool:
-    """Only the outermost transformation may set the compiler's options."""
+def is_outermost() -> bool:
+    """Whether no transformation surrounds this call. Only then may it set the compiler's options."""
     state = jax.extend.core.get_opaque_trace_state()
     with jax.core.eval_context():
         return bool(state == jax.extend.core.get_opaque_trace_state())

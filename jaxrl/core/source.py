@@ -14,7 +14,7 @@ TRACED = (
     *(f"jaxrl.engine.{module}" for module in ("loop", "episodes", "evaluation", "value_errors", "programs", "fit")),
     *("jaxrl.interop.stepping", "jaxrl.results.exact", "jaxrl.sweeps.evaluate"),
 )
-LIBRARIES = {"jaxrl", "jax", "jaxlib", "optax", "chex", "numpy", *sys.stdlib_module_names}
+LIBRARIES = {"jaxrl", "jax", "jaxlib", "optax", "chex", "numpy", "PIL", *sys.stdlib_module_names}
 
 _code_of = operator.attrgetter("__code__")
 

@@ -1,8 +1,8 @@
 """Small operations on pytrees of arrays."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,13 @@ def repeat(tree: Tree, count: int) -> Tree:
 def merge_leading(tree: Tree) -> Tree:
     """Leaves of shape [a, b, ...] as [a * b, ...]."""
     return jax.tree.map(lambda leaf: leaf.reshape(leaf.shape[0] * leaf.shape[1], *leaf.shape[2:]), tree)
+
+
+def signature(tree: Any) -> Hashable:
+    """Equal for exactly the trees that can share a compiled program."""
+    leaves, structure = jax.tree.flatten(tree)
+    kinds = tuple((leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else type(leaf) for leaf in leaves)
+    return cast(Hashable, (structure, kinds))
 
 
 def leading_size(tree: Any) -> int:

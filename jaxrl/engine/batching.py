@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -10,17 +10,11 @@ import numpy as np
 from jaxrl.core.compiling import on_cpu
 from jaxrl.core.recent import Recent
 from jaxrl.core.tracing import Version
+from jaxrl.core.trees import signature
 
 Value = TypeVar("Value")
 REMEMBERED = 256
 NARROWED = {"f": np.float32, "i": np.int32}
-
-
-def signature(tree: Any) -> Hashable:
-    """Equal for exactly the trees that can share a compiled program."""
-    leaves, structure = jax.tree.flatten(tree)
-    kinds = tuple((leaf.shape, leaf.dtype) if hasattr(leaf, "shape") else type(leaf) for leaf in leaves)
-    return cast(Hashable, (structure, kinds))
 
 
 def shapes(tree: Any) -> Any:

@@ -10,7 +10,7 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxrl.agents.base import Agent
-from jaxrl.core.compiling import jit
+from jaxrl.core.compiling import is_outermost, jit
 from jaxrl.core.errors import whole_number
 from jaxrl.core.keys import require_key
 from jaxrl.core.settings import INT32_MAX, require
@@ -46,7 +46,8 @@ def fit(
         step[-1] <= INT32_MAX or jax.dtypes.canonicalize_dtype(np.int64) == np.int64,
         f"fit cannot count {step[-1]:,} steps in 32 bits; use jaxrl.train, or JAX's 64-bit mode.",
     )
-    state, curves, fault = _fit_differentiably(iterations, (agent, env, key, edges, init))
+    arguments = agent, env, key, edges, init
+    state, curves, fault = _fit(None, *arguments) if is_outermost() else _fit_differentiably(iterations, arguments)
     if not isinstance(fault, jax.core.Tracer):
         faults.require_none(fault)
     return state, {"step": jnp.asarray(step, jnp.int32 if step[-1] <= INT32_MAX else jnp.int64), **curves}

@@ -105,7 +105,8 @@ def test_ties_break_toward_ending_with_the_actions_in_any_order(name, value):
     # With nothing to pay for a step, walking into a wall is worth as much as walking on.
     tables = jax.device_get(jax.jit(jaxrl.GridWorld.tables)(jaxrl.make(name, step_reward=0)))
     for order in itertools.permutations(range(4)):
-        mdp = jaxrl.MDP(**{key: x if key == "start" else x[:, order] for key, x in tables._asdict().items()})
+        given = {key: x for key, x in tables._asdict().items() if x is not None}
+        mdp = jaxrl.MDP(**{key: x if key == "start" else x[:, order] for key, x in given.items()})
         solution = jaxrl.solve(mdp, gamma=1)
         assert solution.start_value == pytest.approx(value, abs=1e-6)
         np.testing.assert_allclose(jaxrl.policy_values(mdp, solution.policy, 1).values, solution.values, atol=1e-6)

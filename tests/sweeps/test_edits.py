@@ -1,7 +1,9 @@
 """Every call runs the code as it is now, and a folder never answers with the runs of other code."""
 
+import importlib
 import json
 import os
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,7 @@ import numpy as np
 import pytest
 
 import jaxrl
+from jaxrl.core import source
 from tests.compiles import counting_compiles
 
 KEY = jax.random.key(0)
@@ -373,3 +376,10 @@ def test_an_edited_rule_for_derivatives_is_seen(notebook):
     notebook.run("class Priced(Paying):\n    pay: float = 1.0")
     for notebook.PAY in (1.0, 9.0):
         assert jax.grad(reward)(1.0) == notebook.PAY
+
+
+def test_no_module_of_jaxrl_passes_for_a_patch():
+    for module in pkgutil.walk_packages(jaxrl.__path__, "jaxrl."):
+        if module.name.startswith(source.TRACED):
+            importlib.import_module(module.name)
+    assert source.Source().revision() is not None
