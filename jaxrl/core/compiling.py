@@ -61,7 +61,8 @@ class Jitted:
         def make() -> Any:
             return jax.jit(at_version(version, self._function), static_argnums=self._static, compiler_options=options)
 
-        return self._kept.get((version, bool(options), signature(args), *(args[at] for at in self._static)), make)
+        traced = [given for place, given in enumerate(args) if place not in self._static]
+        return self._kept.get((version, bool(options), signature(traced), *(args[at] for at in self._static)), make)
 
     def _trace(self, version: Version, args: tuple[Any, ...]) -> tuple[dict[int, Any], Trace]:
         @functools.wraps(self._function, ("__name__",))
