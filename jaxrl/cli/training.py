@@ -112,7 +112,8 @@ def sweep(
         if is_optuna:
             result = optimizing.optimize(arguments, by, out, command)
         else:
-            result = jaxrl.sweep(**arguments | {"command": command}, out=out)
+            arguments["command"] = command
+            result = jaxrl.sweep(**arguments, out=out)
     if is_first:
         _show(result, by, as_json, exact)
 
