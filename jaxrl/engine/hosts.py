@@ -15,7 +15,7 @@ import numpy as np
 from jaxrl.core.errors import InputError
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.005, 1.0
-PREEMPTION_KEY = "RECEIVED_PREEMPTION_NOTICE"
+PREEMPTION_KEY, NOTE_SECONDS = "RECEIVED_PREEMPTION_NOTICE", 10.0
 
 _sweeps = itertools.count()  # every process makes the same calls in the same order
 
@@ -93,7 +93,20 @@ class Meetings:
             with contextlib.suppress(jax.errors.JaxRuntimeError):  # there is none
                 self._client.key_value_try_get(PREEMPTION_KEY)
                 self._may_have_missed_sigterm = False
+            if not self._may_have_missed_sigterm:
+                with contextlib.suppress(jax.errors.JaxRuntimeError):  # the first process has gone already
+                    self._let_all_read_the_note()
                 signal.raise_signal(signal.SIGTERM)
+
+    def _let_all_read_the_note(self) -> None:
+        """The note is kept by the first process, so that one stays until the others have read it."""
+        assert self._client
+        readers, deadline = f"{self._sweep}/signalled", time.monotonic() + NOTE_SECONDS
+        self._client.key_value_set(f"{readers}/{self.hosts.number}", "read")
+        while self.hosts.is_first and time.monotonic() < deadline:
+            if len(self._client.key_value_dir_get(readers)) == self.hosts.total:
+                return
+            time.sleep(FIRST_POLL_SECONDS)
 
     def check_peers(self) -> None:
         """Raise the reason of any process that has left the sweep."""

@@ -45,6 +45,16 @@ try:
 except jaxrl.Interrupted as stopped:
     os._exit(128 + stopped.signal_number)
 """
+# The first process reads of the signal before the one that was sent it does.
+LATE_READER = f"""{JOINED}
+import time
+
+jax.devices()  # waits for both
+if int(index) == 1:
+    os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(2 + 2 * int(index))
+train("q-learning", "Pits-v0", steps=2e9, seeds=1000, out=out, progress=False)
+"""
 UNEQUAL_HOSTS = f"""{JOINED}
 from jaxrl.core import resources
 
@@ -72,7 +82,9 @@ def launch(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("script", "processes"), [(COMMAND, 1), (PYTHON, 1), (PYTHON, 2)], ids=["command", "python", "two-hosts"]
+    ("script", "processes"),
+    [(COMMAND, 1), (PYTHON, 1), (PYTHON, 2), (LATE_READER, 2)],
+    ids=["command", "python", "two-hosts", "late-reader"],
 )
 def test_a_sigterm_during_start_up_ends_the_process(launch, script, processes):
     signalled = launch(script, processes)[-1]
