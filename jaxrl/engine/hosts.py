@@ -89,14 +89,16 @@ class Meetings:
 
     def _repeat_sigterm(self) -> None:
         """JAX's note of the signal can come a second late, so one look is not enough."""
-        if self._client and self._may_have_missed_sigterm:
-            with contextlib.suppress(jax.errors.JaxRuntimeError):  # there is none
-                self._client.key_value_try_get(PREEMPTION_KEY)
-                self._may_have_missed_sigterm = False
-            if not self._may_have_missed_sigterm:
-                with contextlib.suppress(jax.errors.JaxRuntimeError):  # the first process has gone already
-                    self._let_all_read_the_note()
-                signal.raise_signal(signal.SIGTERM)
+        if not (self._client and self._may_have_missed_sigterm):
+            return
+        try:
+            self._client.key_value_try_get(PREEMPTION_KEY)
+        except jax.errors.JaxRuntimeError:  # there is none
+            return
+        self._may_have_missed_sigterm = False
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # the first process has gone already
+            self._let_all_read_the_note()
+        signal.raise_signal(signal.SIGTERM)
 
     def _let_all_read_the_note(self) -> None:
         """The note is kept by the first process, so that one stays until the others have read it."""

@@ -12,31 +12,12 @@ import pytest
 
 import jaxrl
 from tests.agents.tasks import short_sweep
+from tests.storage.format_1.cases import Flipped
 from tests.sweeps.common import assert_same_runs, interrupted
 
 KEY = jax.random.key(0)
 OBS = {"flip": np.array([0, 0, 1, 1]), "side": np.float32([[-1], [1], [-1], [1]])}
 RIGHT_ACTIONS = [0, 1, 1, 0]
-
-
-class Flipped(jaxrl.Env):
-    """Pays 1 for naming the side, or the other side when flipped: neither entry is any use alone."""
-
-    @property
-    def observation_space(self):
-        return jaxrl.Dict({"flip": jaxrl.Discrete(2), "side": jaxrl.Box(-1, 1, (1,))})
-
-    @property
-    def action_space(self):
-        return jaxrl.Discrete(2)
-
-    def reset(self, key):
-        flip, side = jax.random.bernoulli(key, shape=(2,)).astype(jnp.int32)
-        obs = {"flip": flip, "side": jnp.float32(2 * side[None] - 1)}
-        return obs, obs
-
-    def step(self, key, state, action):
-        return state, jaxrl.Step(state, action == (state["side"][0] > 0) ^ state["flip"], True)
 
 
 class Gated(nn.Module):
